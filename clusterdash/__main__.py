@@ -1,0 +1,3 @@
+from clusterdash.cli.main import main
+
+main()

@@ -1,0 +1,133 @@
+"""This host's share of one attempt, from the start of its ranks until their last descendant is gone."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+
+from clusterdash.agent import processes, wire
+from clusterdash.agent.loop import Loop
+from clusterdash.agent.outbox import Outbox
+from clusterdash.agent.rank import Rank, environment
+from clusterdash.agent.stdin import StdinFeeder
+
+_LINGER = 0.25  # after a clean finish, for a `tee` or the like to write its last
+_STRAY_GRACE = 2.0  # for descendants that left their rank's process group
+_KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
+
+
+class Attempt:
+    def __init__(self, loop: Loop, outbox: Outbox, tag: str, order: wire.Message) -> None:
+        self.loop, self.outbox, self._tag = loop, outbox, tag
+        self.number: int = order["attempt"]
+        self.grace: float = order["grace"]
+        self.ranks = {plan["rank"]: Rank(loop, outbox, self.number, plan) for plan in order["ranks"]}
+        self.stdin = StdinFeeder(loop, {number: rank.stdin for number, rank in self.ranks.items()})
+        self.ended = False
+        self._adopts_orphans = processes.adopt_orphans()
+        self._deadline: float | None = None
+        self._ranks_gone_at: float | None = None
+        self._graceful_groups: set[int] = set()
+        self._terminated: set[int] = set()
+        for number, rank in self.ranks.items():
+            if not rank.plan["stdin"]:
+                self.stdin.close(number)
+
+    @property
+    def stopping(self) -> bool:
+        return self._deadline is not None
+
+    @property
+    def running(self) -> list[Rank]:
+        return [rank for rank in self.ranks.values() if rank.running]
+
+    def environment(self, plan: wire.Message) -> dict[str, str]:
+        return {**environment(plan, dict(os.environ)), processes.TAG_VARIABLE: self._tag}
+
+    def start(self) -> None:
+        for rank in self.ranks.values():
+            self.spawn(rank, self.environment(rank.plan))
+
+    def spawn(self, rank: Rank, env: dict[str, str]) -> None:
+        rank.started(processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds))
+
+    def signal(self, number: int) -> None:
+        for rank in self.running:
+            processes.send(rank.pid, number)
+
+    def reaped(self, pid: int, status: int) -> None:
+        for rank in self.running:
+            if rank.pid == pid:
+                self._rank_exited(rank, status)
+
+    def stop(self, grace: float) -> None:
+        """SIGTERM now and SIGKILL after `grace`, whether or not the engine is there. May be called again, to hurry."""
+        deadline = time.monotonic() + grace
+        if self._deadline is None:
+            for rank in self.running:
+                rank.terminate()
+                processes.send(-rank.pid, signal.SIGCONT)  # a stopped rank could not act on it
+                self._graceful_groups.add(rank.pid)
+        elif deadline >= self._deadline:
+            return
+        self._deadline = deadline
+        self.loop.later(grace, self._kill_ranks)
+        self._sweep_once_ranks_are_gone()
+
+    def _rank_exited(self, rank: Rank, status: int) -> None:
+        rank.exited(status)
+        self.stdin.close(rank.number)
+        group_was_told = rank.told_to_stop and not rank.is_python
+        if (status or self.stopping) and not group_was_told:
+            processes.send(-rank.pid, signal.SIGTERM)
+            self._graceful_groups.add(rank.pid)
+        if status:
+            self.stop(self.grace)
+        self._sweep_once_ranks_are_gone()
+
+    def _kill_ranks(self) -> None:
+        for rank in self.running:
+            processes.send(-rank.pid, signal.SIGKILL)
+            processes.send(rank.pid, signal.SIGKILL)
+        self.loop.later(_KILL_PATIENCE, self._begin_sweep)
+
+    def _sweep_once_ranks_are_gone(self) -> None:
+        if self.stopping and not self.running:
+            self._begin_sweep()
+
+    def _begin_sweep(self) -> None:
+        if self._ranks_gone_at is None:
+            self._ranks_gone_at = time.monotonic()
+            self.loop.later(0, self._sweep)
+
+    def leftovers(self) -> dict[int, int]:
+        if self._adopts_orphans and not processes.has_children():
+            return {}
+        return processes.belonging_to(self._tag, [os.getpid()])
+
+    def _sweep(self) -> None:
+        assert self._deadline is not None and self._ranks_gone_at is not None
+        left, now = self.leftovers(), time.monotonic()
+        kill_at = self._deadline
+        if self._graceful_groups.isdisjoint(left.values()):
+            kill_at = min(kill_at, self._ranks_gone_at + _STRAY_GRACE)
+        if not left or now > max(self._deadline, self._ranks_gone_at) + _KILL_PATIENCE:
+            self.end(sorted(left))
+            return
+        for pid, group in left.items():
+            if now >= kill_at:
+                processes.send(pid, signal.SIGKILL)
+            elif group in self._graceful_groups or pid in self._terminated:
+                continue  # a second SIGTERM could cut a checkpoint short
+            elif self._graceful_groups or now >= self._ranks_gone_at + _LINGER:
+                processes.send(pid, signal.SIGTERM)
+                self._terminated.add(pid)
+        self.loop.later(min(0.25, 0.01 + (now - self._ranks_gone_at) / 4), self._sweep)
+
+    def end(self, survivors: list[int]) -> None:
+        for number, rank in self.ranks.items():
+            rank.close()
+            self.stdin.close(number)
+        self.ended = True
+        self.outbox.message({"type": "ended", "attempt": self.number, "survivors": survivors})

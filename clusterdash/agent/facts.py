@@ -1,0 +1,80 @@
+"""What the engine needs to know about a host before it starts ranks there."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import sys
+import types
+
+from clusterdash.agent import interfaces, wire
+from clusterdash.agent.processes import which
+
+_NETWORK_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+
+
+def inspect(wanted: wire.Message) -> wire.Message:
+    """Look for the job's directory, interpreter and programs, and describe the machine."""
+    cwd = os.path.abspath(os.path.expanduser(wanted["cwd"]))
+    search_path = wanted["path"] or os.environ.get("PATH", os.defpath)
+    python = which(os.path.expanduser(wanted["python"]), search_path, cwd)
+    if python:
+        search_path = os.path.dirname(python) + os.pathsep + search_path
+    script, program = wanted["script"], wanted["program"]
+    missing = [] if python or not wanted["needs_python"] else ["python"]
+    if not os.path.isdir(cwd):
+        missing.append("cwd")
+    elif script and not os.path.exists(os.path.join(cwd, script)):
+        missing.append("script")
+    elif program and not which(program, search_path, cwd):
+        missing.append("mode" if os.path.isfile(os.path.join(cwd, program)) else "program")
+    return {
+        "cwd": cwd,
+        "python": python,
+        "search_path": search_path,
+        "missing": missing,
+        "hostname": os.uname().nodename,
+        "addresses": interfaces.addresses(),
+        "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+        "nvidia": _has_nvidia_driver(),
+        "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        "network_settings": _network_settings(),
+    }
+
+
+def count_gpus(pynvml_source: bytes) -> int:
+    """Ask NVML, through the copy of pynvml that the engine sent."""
+    module = sys.modules["pynvml"] = types.ModuleType("pynvml")
+    nvml = vars(module)
+    exec(pynvml_source, nvml)
+    try:
+        nvml["nvmlInit"]()
+        try:
+            return int(nvml["nvmlDeviceGetCount"]())
+        finally:
+            nvml["nvmlShutdown"]()
+    except nvml["NVMLError"] as error:
+        if error.value == nvml["NVML_ERROR_DRIVER_NOT_LOADED"]:  # the library is installed, but there is no GPU
+            return 0
+        raise OSError(f"cannot count the GPUs: {error}. Mend the driver, or give --nproc-per-node") from None
+
+
+def _has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _network_settings() -> dict[str, str]:
+    """Interfaces that the host's owner already chose, in NCCL's files or in the environment."""
+    settings: dict[str, str] = {}
+    for path in ("/etc/nccl.conf", "~/.nccl.conf"):
+        try:
+            with open(os.path.expanduser(path), errors="replace") as file:
+                settings.update(re.findall(r"(?m)^(NCCL_SOCKET_IFNAME)=(\S+)", file.read()))
+        except OSError:
+            continue
+    return {**settings, **{name: os.environ[name] for name in _NETWORK_VARIABLES if os.environ.get(name)}}

@@ -1,0 +1,35 @@
+"""The first code to run on a host: makes the modules that came with it importable, from memory."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+class MemoryImporter:
+    def __init__(self, modules: dict[str, str | bytes]) -> None:
+        self.modules = modules  # source text, or bytecode where the host's Python is the engine's
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self.modules:
+            return None
+        return type(sys.__spec__)(name, self, is_package=True)  # type: ignore[arg-type]  # spares importing importlib
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        code = self.modules[module.__name__]
+        exec(compile(code, module.__name__, "exec") if isinstance(code, str) else marshal.loads(code), vars(module))
+
+
+def run(modules: dict[str, str | bytes], settings: str) -> None:
+    sys.meta_path.insert(0, MemoryImporter(modules))
+    from clusterdash.agent.main import main
+
+    main(settings)

@@ -1,0 +1,233 @@
+"""The agent: one process a host, which carries out the engine's requests and outlives its connection."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import time
+
+from clusterdash.agent import door, facts, network, processes, wire
+from clusterdash.agent.attempt import Attempt
+from clusterdash.agent.channel import Channel
+from clusterdash.agent.loop import Loop
+from clusterdash.agent.outbox import Outbox
+from clusterdash.agent.rank import PIPE_SIZE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Reply = Callable[..., None]
+
+HEARTBEAT = 1.0
+_WAIT_IDLE = 60.0  # for an absent engine, with nothing of the user's to hand over
+_WAIT_WITH_RESULTS = 72 * 3600.0  # a laptop may stay shut for a weekend
+_GATHER = 0.002
+
+
+class Agent:
+    def __init__(self, settings: wire.Message, directory: str) -> None:
+        self._settings, self._directory = settings, directory
+        self._loop = Loop()
+        self._outbox = Outbox(directory)
+        self._channel = Channel(self._loop, self._outbox, self._on_request)
+        self._ports = network.PortKeeper()
+        self._beacon: network.Listener | None = None
+        self._attempt: Attempt | None = None
+        self._keepsake = ""
+        self._last_request = 0
+        self._dismissed = False  # no engine will want what is left
+        self._done = False
+        self._listening = True
+        self._bytes_read = 0
+        self._read_at = 0.0
+
+    def run(self) -> None:
+        self._loop.on_signal(signal.SIGCHLD, self._reap)
+        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, signal.SIG_IGN)
+        door.serve(self._loop, self._directory, self._on_visit)
+        self._channel.connect(os.dup(0), os.dup(1), self._welcome(), None)
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), 0)
+            os.dup2(nothing.fileno(), 1)
+        self._loop.later(HEARTBEAT, self._tick)
+        while not self._done:
+            self._channel.flush()
+            self._pace_output()
+            self._loop.turn()
+
+    def _welcome(self) -> wire.Message:
+        return {
+            "type": "welcome",
+            "clock": time.monotonic(),
+            "directory": self._directory,
+            "attempt": self._attempt.number if self._attempt else None,
+            "keepsake": self._keepsake,
+        }
+
+    def _pace_output(self) -> None:
+        if not self._attempt:
+            return
+        ranks = self._attempt.ranks.values()
+        if self._listening == self._outbox.congested:
+            self._listening = not self._listening
+            for rank in ranks:
+                rank.listen(self._listening)
+        # A lone line goes out at once. In a stream of small writes, letting them pile up saves most wake-ups.
+        total = sum(rank.bytes_read for rank in ranks)
+        fresh, self._bytes_read = total - self._bytes_read, total
+        if fresh:
+            if fresh < PIPE_SIZE // 4 and time.monotonic() - self._read_at < _GATHER:
+                time.sleep(_GATHER)
+            self._read_at = time.monotonic()
+
+    def _tick(self) -> None:
+        self._loop.later(HEARTBEAT, self._tick)
+        self._channel.beat()
+        alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
+        if limit is not None and alone_for > limit:
+            self._terminated()
+        if self._attempt and not self._attempt.ended and (self._attempt.running or self._attempt.stopping):
+            return
+        if self._dismissed:
+            self._done = self._outbox.empty or not self._channel.connected or alone_for > 5 * HEARTBEAT
+        else:
+            self._done = alone_for > (_WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
+
+    def _terminated(self) -> None:
+        self._dismissed = True
+        if self._attempt:
+            self._attempt.stop(self._attempt.grace)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                if self._attempt:
+                    self._attempt.reaped(pid, os.waitstatus_to_exitcode(status))
+
+    def _on_visit(self, visitor: socket.socket, message: wire.Message, fds: list[int]) -> None:
+        if message["type"] == "connection":
+            self._channel.connect(fds[0], fds[1], self._welcome(), visitor)
+
+    def _on_request(self, request: wire.Message) -> None:
+        # Ids rise with the engine's epoch, so this drops both resent requests and a replaced engine's.
+        if request["id"] <= self._last_request:
+            return
+        self._last_request = request["id"]
+
+        def reply(result: object = None, error: str | None = None) -> None:
+            self._outbox.message({"type": "reply", "id": request["id"], "result": result, "error": error})
+
+        try:
+            getattr(self, "_do_" + request["type"])(request, reply)
+        except OSError as error:
+            reply(error=str(error))
+
+    def _do_inspect(self, request: wire.Message, reply: Reply) -> None:
+        self._keepsake = request["keepsake"]
+        found = facts.inspect(request)
+        if request["beacon"]:
+            self._close_beacon()
+            self._beacon = network.beacon(self._loop, request["beacon"])
+        reply({**found, "beacon_port": self._beacon and self._beacon.port})
+
+    def _do_count_gpus(self, request: wire.Message, reply: Reply) -> None:
+        reply(facts.count_gpus(request["data"]))
+
+    def _do_probe(self, request: wire.Message, reply: Reply) -> None:
+        network.Probe(self._loop, request["targets"], request["timeout"], reply)
+
+    def _do_reserve_ports(self, request: wire.Message, reply: Reply) -> None:
+        reply(self._ports.reserve(request["wanted"]))
+
+    def _do_write_file(self, request: wire.Message, reply: Reply) -> None:
+        path = os.path.join(self._directory, request["name"])
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab" if request["offset"] else "wb") as file:
+            file.write(request["data"])
+        reply()
+
+    def _do_start(self, request: wire.Message, reply: Reply) -> None:
+        self._close_beacon()
+        self._listening, self._bytes_read = True, 0
+        self._attempt = Attempt(self._loop, self._outbox, self._settings["tag"], request)
+        self._attempt.start()
+        reply()
+
+    def _do_stdin(self, request: wire.Message, reply: Reply) -> None:
+        if self._attempt:
+            self._attempt.stdin.feed(request["data"], request["ranks"], reply)
+        else:
+            reply()
+
+    def _do_signal(self, request: wire.Message, reply: Reply) -> None:
+        if self._attempt:
+            self._attempt.signal(getattr(signal, request["name"]))  # by name: numbers differ between systems
+        reply()
+
+    def _do_stop(self, request: wire.Message, reply: Reply) -> None:
+        if self._attempt and self._attempt.number == request["attempt"] and not self._attempt.ended:
+            self._attempt.stop(request["grace"])
+        else:
+            self._outbox.message({"type": "ended", "attempt": request["attempt"], "survivors": []})
+        reply()
+
+    def _do_quit(self, request: wire.Message, reply: Reply) -> None:
+        self._done = not self._attempt or self._attempt.ended
+        self._terminated()
+
+    def _close_beacon(self) -> None:
+        if self._beacon:
+            self._beacon.close()
+            self._beacon = None
+
+
+def main(settings_json: str) -> None:
+    settings = json.loads(settings_json)
+    with contextlib.suppress(OSError):
+        os.setsid()  # what ends the connection's process group must not end us
+    if settings["returning"]:
+        _return_to_agent(settings["tag"])
+    else:
+        try:
+            directory = door.make_directory(settings["tag"])
+        except OSError as error:
+            sys.exit(str(error))
+        try:
+            Agent(settings, directory).run()
+        finally:
+            door.remove_directory(directory)
+            if processes.has_children():
+                _kill_all(settings["tag"])
+    os._exit(0)  # nothing to flush, and tearing the interpreter down takes longer than all else
+
+
+def _return_to_agent(tag: str) -> None:
+    """Hand this connection's streams to the running agent. If it has died, clear up after it."""
+    directory = door.find_directory(tag)
+    if directory:
+        with contextlib.suppress(ConnectionRefusedError, FileNotFoundError):
+            door.knock(directory, {"type": "connection"}, [0, 1]).recv(1)
+            return
+        door.remove_directory(directory)
+    _kill_all(tag)
+    os.write(1, wire.message_frame({"type": "no_agent"}))
+
+
+def _kill_all(tag: str) -> None:
+    for _ in range(200):
+        left = processes.belonging_to(tag, [os.getpid()])
+        if not left:
+            return
+        for pid in left:
+            processes.send(pid, signal.SIGKILL)
+        time.sleep(0.01)

@@ -1,0 +1,145 @@
+"""One rank on this host: its environment, its process and its output."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import signal
+
+from clusterdash.agent import processes, wire
+from clusterdash.agent.loop import READ, Loop
+from clusterdash.agent.outbox import Outbox
+
+PIPE_SIZE = 256 << 10
+_TAIL = 16 << 10
+
+
+def environment(plan: wire.Message, inherited: dict[str, str]) -> dict[str, str]:
+    """A rank's variables, from the weakest source to the strongest."""
+    env = {**plan["defaults"], **inherited}
+    for name in plan["unset"]:
+        env.pop(name, None)
+    env.update(plan["forwarded"])
+    for name, template in plan["templates"]:
+        template = re.sub(r"(^|:)~(?=[/:]|$)", r"\1${HOME}", template)
+        env[name] = re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda found: env.get(found[1] or found[2], ""), template)
+    env.update(plan["env"])
+    if plan["path_prefix"]:
+        env["PATH"] = plan["path_prefix"] + os.pathsep + env.get("PATH", os.defpath)
+    env["PWD"] = plan["cwd"]
+    return env
+
+
+class Rank:
+    def __init__(self, loop: Loop, outbox: Outbox, attempt: int, plan: wire.Message) -> None:
+        self._loop, self._outbox, self._attempt = loop, outbox, attempt
+        self.plan = plan
+        self.number: int = plan["rank"]
+        self.pid = 0
+        self.status: int | None = None
+        self.told_to_stop = False
+        self.bytes_read = 0
+        self._stderr_tail = b""
+        self._lost: dict[int, int] = {}
+        self._pipes: dict[int, int] = {}
+        child_stdin, self.stdin = os.pipe()
+        self.child_fds = [child_stdin]
+        for stream in range(plan["streams"]):
+            self._pipes[stream], child_end = os.pipe()
+            self.child_fds.append(child_end)
+            os.set_blocking(self._pipes[stream], False)
+            with contextlib.suppress(AttributeError, OSError):  # Linux only, and subject to a quota
+                fcntl.fcntl(child_end, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
+        self.listen(True)
+
+    @property
+    def running(self) -> bool:
+        return bool(self.pid) and self.status is None
+
+    @property
+    def is_python(self) -> bool:
+        return os.path.basename(str(self.plan["argv"][0])).startswith("python")
+
+    def started(self, pid: int) -> None:
+        self.pid = pid
+        self._close_child_fds()
+        self._report("started", pid=pid)
+
+    def terminate(self) -> None:
+        """Python alone hears SIGTERM, since its data loaders dying would break the checkpoint it is saving.
+
+        Any other program may be a wrapper script, so its whole group does.
+        """
+        self.told_to_stop = True
+        if not self.is_python:
+            try:
+                os.killpg(self.pid, signal.SIGTERM)
+                return
+            except OSError:  # so young that it has no group yet
+                pass
+        processes.send(self.pid, signal.SIGTERM)
+
+    def exited(self, status: int) -> None:
+        self.status = status
+        self.drain()
+        tail = self._stderr_tail.decode(errors="replace") if status else ""
+        self._report("exited", status=status, stopped=self.told_to_stop, stderr=tail, recorded=self._recorded_error())
+
+    def listen(self, on: bool) -> None:
+        for stream, fd in self._pipes.items():
+            self._loop.watch(fd, READ, (lambda stream=stream: self._read(stream)) if on else None)  # type: ignore[misc]
+
+    def drain(self) -> None:
+        """Take what the pipes hold now. A child that still writes to them is not waited for."""
+        for stream in list(self._pipes):
+            for _ in range(4):
+                if not self._read(stream):
+                    break
+        self._report_lost()
+
+    def close(self) -> None:
+        self.drain()
+        self._close_child_fds()
+        while self._pipes:
+            self._loop.close(self._pipes.popitem()[1])
+
+    def _read(self, stream: int) -> bool:
+        try:
+            data = os.read(self._pipes[stream], PIPE_SIZE)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._loop.close(self._pipes.pop(stream))
+            return False
+        self.bytes_read += len(data)
+        if stream == wire.STDERR:
+            self._stderr_tail = (self._stderr_tail + data[-_TAIL:])[-_TAIL:]
+        if self._outbox.output(self._attempt, self.number, stream, data):
+            self._report_lost()
+        else:
+            self._lost[stream] = self._lost.get(stream, 0) + len(data)
+        return True
+
+    def _recorded_error(self) -> str:
+        """The traceback that torch's `@record` saved, if any."""
+        try:
+            with open(self.plan["env"]["TORCHELASTIC_ERROR_FILE"], "rb") as file:
+                message = json.loads(file.read(1 << 20))["message"]
+            return str(message if isinstance(message, str) else message["extraInfo"]["py_callstack"])[-_TAIL:]
+        except (OSError, ValueError, LookupError, TypeError):
+            return ""
+
+    def _close_child_fds(self) -> None:
+        while self.child_fds:
+            os.close(self.child_fds.pop())
+
+    def _report_lost(self) -> None:
+        while self._lost:
+            stream, size = self._lost.popitem()
+            self._report("lost", stream=stream, size=size)
+
+    def _report(self, kind: str, **fields: object) -> None:
+        self._outbox.message({"type": kind, "attempt": self._attempt, "rank": self.number, **fields})

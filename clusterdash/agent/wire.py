@@ -1,0 +1,72 @@
+"""The frames that engine and agent exchange. Bytes in, frames out; no I/O."""
+
+from __future__ import annotations
+
+import json
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Message = dict[str, Any]
+
+MESSAGE, OUTPUT = 1, 2
+STDOUT, STDERR, RESULT = 0, 1, 2
+MAX_FRAME = 16 << 20
+
+HEADER = struct.Struct("!BQI")  # kind, sequence number (0: not resent), length of the body
+OUTPUT_HEADER = struct.Struct("!IIBd")  # attempt, rank, stream, the agent's monotonic clock
+END = b"\n"  # srun holds output back until a newline; it also shows that the stream is still in step
+
+
+class ProtocolError(Exception):
+    """The peer sent something that is not a frame."""
+
+
+def frame(kind: int, sequence: int, *parts: bytes) -> bytes:
+    return b"".join((HEADER.pack(kind, sequence, sum(map(len, parts))), *parts, END))
+
+
+def message_frame(message: Message, sequence: int = 0) -> bytes:
+    """JSON, then the message's "data", if it has any, as raw bytes."""
+    fields = {key: value for key, value in message.items() if key != "data"}
+    data = (b"\n", message["data"]) if "data" in message else ()
+    return frame(MESSAGE, sequence, json.dumps(fields).encode(), *data)
+
+
+def read_message(body: bytes) -> Message:
+    text, has_data, data = body.partition(b"\n")
+    try:
+        message = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ProtocolError("a message is not JSON") from None
+    if not isinstance(message, dict) or not isinstance(message.get("type"), str):
+        raise ProtocolError("a message has no type")
+    if has_data:
+        message["data"] = data
+    return message
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
+        """The frames that `data` completes, as (kind, sequence number, body)."""
+        self._buffer += data
+        frames, at = [], 0
+        with memoryview(self._buffer) as view:
+            while len(view) - at >= HEADER.size:
+                kind, sequence, length = HEADER.unpack_from(view, at)
+                if kind not in (MESSAGE, OUTPUT) or length > MAX_FRAME:
+                    raise ProtocolError(f"unexpected bytes {bytes(view[at : at + 60])!r}")
+                end = at + HEADER.size + length
+                if end >= len(view):
+                    break
+                if view[end] != END[0]:
+                    raise ProtocolError("a frame does not end where it should")
+                frames.append((kind, sequence, bytes(view[end - length : end])))
+                at = end + 1
+        del self._buffer[:at]
+        return frames

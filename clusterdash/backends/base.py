@@ -1,0 +1,83 @@
+"""What a backend is, and what all of them give a rank."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from clusterdash.backends.placement import Node, Placement, Slot
+from clusterdash.job.environment import RANK_VARIABLES
+from clusterdash.job.model import Job
+
+
+class RankPlan(NamedTuple):
+    rank: int
+    host: str
+    argv: Sequence[str]
+    cwd: str
+    path_prefix: str | None
+    env: Mapping[str, str]
+    defaults: Mapping[str, str]  # for variables that neither the user nor the host has set
+    forwarded: Mapping[str, str]
+    templates: Sequence[tuple[str, str]]
+    unset: Sequence[str]
+    stdin: bool
+    streams: int = 2
+
+
+class Plan(NamedTuple):
+    ranks: Sequence[RankPlan]
+    files: Mapping[str, str] = {}  # text by name, for `Placement.path` on every host
+    services: Mapping[str, Mapping[str, Any]] = {}  # by host: what its agent runs beside the ranks
+
+
+def master_port(job: Job, placement: Placement, node: Node) -> list[int | None]:
+    return [job.master_port] if node is placement.master else []
+
+
+class Backend(NamedTuple):
+    summary: str
+    plan: Callable[[Job, Placement], Plan]
+    ports: Callable[[Job, Placement, Node], list[int | None]] = master_port  # None asks for any free one
+    check: Callable[[Job], None] = lambda job: None  # raises InputError, before any host is contacted
+    networked: bool = True
+    ipv4_only: bool = False
+
+
+def command(job: Job, slot: Slot, before_arguments: Sequence[str] = ()) -> list[str]:
+    """The rank's argv, with `before_arguments` between the script and the user's own."""
+    cut = 2 if job.use_python and job.command[0] == "-m" else 1
+    interpreter = [slot.node.python or job.python, "-u"] if job.use_python else []
+    return [*interpreter, *job.command[:cut], *before_arguments, *job.command[cut:]]
+
+
+def rank_plan(
+    job: Job,
+    placement: Placement,
+    slot: Slot,
+    env: Mapping[str, object],
+    defaults: Mapping[str, object] | None = None,
+    argv: Sequence[str] | None = None,
+) -> RankPlan:
+    """A backend's own variables, joined with all that does not depend on the backend."""
+    node = slot.node
+    identity = {"CLUSTERDASH_RUN_ID": placement.run_id, "CLUSTERDASH_HOST": node.label, "CLUSTERDASH_RANK": slot.rank}
+    devices = {"CUDA_VISIBLE_DEVICES": ",".join(node.devices)} if node.devices else {}
+    return RankPlan(
+        rank=slot.rank,
+        host=node.label,
+        argv=argv or command(job, slot),
+        cwd=node.cwd,
+        path_prefix=os.path.dirname(node.python) if node.python else None,
+        env=_as_text({**job.env, **devices, **identity, **env}),
+        defaults=_as_text({"PYTHONUNBUFFERED": 1, **node.network_env, **(defaults or {})}),
+        forwarded=job.forwarded,
+        templates=job.env_templates,
+        unset=sorted(RANK_VARIABLES),
+        stdin=job.stdin is None or slot.rank in job.stdin,
+    )
+
+
+def _as_text(env: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in env.items()}

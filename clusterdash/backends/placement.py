@@ -1,0 +1,103 @@
+"""Which rank runs where, and what is known of each host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from clusterdash.errors import InputError
+from clusterdash.hosts.model import Entry, Host
+from clusterdash.job.model import Job
+from clusterdash.text import count
+
+
+class Node(NamedTuple):
+    """A host in one attempt. In a dry run, what only the host knows is a placeholder."""
+
+    label: str
+    host: Host
+    size: int
+    python: str | None
+    cwd: str
+    directory: str  # the agent's own, for the attempt's files
+    devices: Sequence[str] | None = None  # the GPUs picked, if the user picked any
+    visible_devices: Sequence[str] | None = None  # CUDA_VISIBLE_DEVICES as the ranks would inherit it
+    address: str = ""
+    interface: str | None = None
+    network_env: Mapping[str, str] = {}
+    ports: Sequence[int | str] = ()
+
+    def device(self, local_rank: int) -> str:
+        """The GPU of one rank. Ranks share only if there are more of them than GPUs named."""
+        devices = self.devices or self.visible_devices
+        return devices[local_rank % len(devices)] if devices else str(local_rank)
+
+
+class Slot(NamedTuple):
+    rank: int
+    local_rank: int
+    node_rank: int
+    node: Node
+    entry: Entry | None
+
+
+class Placement(NamedTuple):
+    run_id: str
+    attempt: int
+    restarts: int
+    nodes: Sequence[Node]
+    slots: Sequence[Slot]
+
+    @property
+    def world_size(self) -> int:
+        return len(self.slots)
+
+    @property
+    def master(self) -> Node:
+        return self.nodes[0]
+
+    def path(self, node: Node, name: str) -> str:
+        """Where one of the attempt's files lies on a host."""
+        return f"{node.directory}/{self.attempt}-{name}"
+
+
+def place(run_id: str, attempt: int, restarts: int, nodes: Sequence[Node]) -> Placement:
+    """Hostfile order is rank order. Only an MLX hostfile can interleave its hosts."""
+    spots = [(node_rank, local_rank) for node_rank, node in enumerate(nodes) for local_rank in range(node.size)]
+    if all(len(node.host.entries) == node.size for node in nodes):
+        spots.sort(key=lambda spot: nodes[spot[0]].host.entries[spot[1]].position)
+    slots = []
+    for rank, (node_rank, local_rank) in enumerate(spots):
+        entries = nodes[node_rank].host.entries
+        entry = entries[local_rank % len(entries)] if entries else None
+        slots.append(Slot(rank, local_rank, node_rank, nodes[node_rank], entry))
+    return Placement(run_id, attempt, restarts, nodes, slots)
+
+
+def counts_gpus(job: Job, host: Host) -> bool:
+    """Whether the number of ranks on `host` depends on its GPUs, or has to be checked against them."""
+    by_option = job.nproc_per_node in ("gpu", "auto")
+    return by_option or host.maybe_port or bool(host.excluded_devices) or not (job.nproc_per_node or host.slots)
+
+
+def share_of(job: Job, host: Host, gpus: int, cpus: int) -> tuple[int, Sequence[int] | None]:
+    """How many ranks a host gets, and the GPU ids picked for them, if any."""
+    devices = host.devices
+    if host.excluded_devices:
+        if max(host.excluded_devices) >= gpus or len(host.excluded_devices) >= gpus:
+            raise InputError(f"it has {count(gpus, 'GPU')}, which does not fit --exclude. Check the GPU ids")
+        devices = [device for device in range(gpus) if device not in host.excluded_devices]
+    wanted = job.nproc_per_node
+    if devices:
+        if isinstance(wanted, int) and wanted > len(devices):
+            raise InputError(f"--nproc-per-node {wanted}, but only {count(len(devices), 'GPU')} picked. Pick more")
+        gpus = len(devices)
+    if isinstance(wanted, int):
+        return wanted, devices
+    if wanted == "gpu" and not gpus:
+        raise InputError("--nproc-per-node gpu, but it has no NVIDIA GPU. Give a number")
+    if wanted:
+        return cpus if wanted == "cpu" else gpus or cpus, devices
+    if host.maybe_port and (gpus or cpus) < 22:
+        raise InputError("':22' means 22 ranks, which is more than it has GPUs. Write port=22, or slots=22 to insist")
+    return host.slots or gpus or 1, devices

@@ -1,0 +1,110 @@
+"""A dry run: each rank's plan, with placeholders for what only the hosts know. It touches no network."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from clusterdash import backends
+from clusterdash.backends.base import RankPlan
+from clusterdash.backends.placement import Node, counts_gpus, place, share_of
+from clusterdash.errors import InputError
+from clusterdash.hosts.model import Host, labels
+from clusterdash.job import secrets
+from clusterdash.job.model import Job
+from clusterdash.text import plain
+
+
+def describe(job: Job) -> dict[str, Any]:
+    backend = backends.load(job.backend)
+    nodes = [_node(job, host, label) for host, label in zip(job.hosts, labels(job.hosts), strict=True)]
+    if len(nodes) > 1 and backend.networked:
+        names = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+        nodes = [node._replace(network_env=dict.fromkeys(names, str(node.interface))) for node in nodes]
+    draft = place("<run id>", 0, 0, nodes)
+    with_ports = []
+    for node in nodes:
+        wanted = backend.ports(job, draft, node)
+        with_ports.append(node._replace(ports=[port or f"<free port on {node.label}>" for port in wanted]))
+    placement = place(draft.run_id, 0, 0, with_ports)
+    plan = backend.plan(job, placement)
+    return {
+        "backend": job.backend,
+        "world_size": placement.world_size,
+        "hosts_with_unknown_size": [node.label for node in nodes if _size_is_unknown(job, node.host)],
+        "ranks": [_rank(job, rank) for rank in plan.ranks],
+        "files": {placement.path(placement.master, name): text for name, text in plan.files.items()},
+    }
+
+
+def as_script(description: dict[str, Any]) -> str:
+    lines = [
+        "#!/bin/sh",
+        f"# Backend {description['backend']}, world size {description['world_size']}.",
+        "# Run one rank with `sh THIS-FILE RANK` on its host, after filling in each <placeholder>.",
+    ]
+    if unknown := description["hosts_with_unknown_size"]:
+        lines.append(f"# Shown with one rank, until their GPUs are counted at launch: {', '.join(unknown)}")
+    for path, text in description["files"].items():
+        lines.append(f"printf %s {_quote(text)} > {_quote(path)}")
+    lines.append('case "$1" in')
+    for rank in description["ranks"]:
+        lines += [
+            f"{rank['rank']})  # rank {rank['rank']} on {rank['host']}",
+            f"  cd {_quote_path(rank['cwd'])} || exit",
+        ]
+        if rank["path_prefix"]:
+            lines.append(f'  export PATH={_quote_path(rank["path_prefix"])}:"$PATH"')
+        for name, value in rank["env"].items():
+            secret = value == secrets.MASK
+            lines.append(f"  export {name}  # its value is not shown" if secret else f"  export {name}={_quote(value)}")
+        program, *arguments = rank["argv"]
+        lines += [f"  exec {' '.join([_quote_path(program), *map(_quote, arguments)])}", "  ;;"]
+    return "\n".join([*lines, "esac"])
+
+
+def _size_is_unknown(job: Job, host: Host) -> bool:
+    by_hardware = job.nproc_per_node == "cpu" or (counts_gpus(job, host) and not host.maybe_port)
+    return by_hardware and not host.devices and not isinstance(job.nproc_per_node, int)
+
+
+def _node(job: Job, host: Host, label: str) -> Node:
+    try:
+        size, devices = share_of(job, host._replace(maybe_port=False, excluded_devices=()), gpus=1, cpus=1)
+    except InputError as error:
+        raise InputError(f"{label}: {error}.") from None
+    return Node(
+        label,
+        host,
+        size,
+        job.python,
+        job.cwd,
+        "<temporary directory>",
+        devices=[str(device) for device in devices] if devices else None,
+        address=f"<address of {label}>",
+        interface=f"<interface of {label}>",
+    )
+
+
+def _rank(job: Job, plan: RankPlan) -> dict[str, Any]:
+    env = {**plan.defaults, **plan.forwarded, **dict(plan.templates), **plan.env}
+    return {
+        "rank": plan.rank,
+        "host": plan.host,
+        "cwd": plan.cwd,
+        "path_prefix": plan.path_prefix,
+        "argv": secrets.mask_command(job, plan.argv),
+        "env": {name: secrets.MASK if secrets.is_secret(job, name, value) else value for name, value in env.items()},
+    }
+
+
+def _quote(word: str) -> str:
+    """Quoted for a shell, and harmless on a terminal: control characters are spelled out for printf."""
+    if plain(word) == word:
+        return shlex.quote(word)
+    octal = "".join(f"\\{byte:03o}" for byte in word.encode(errors="surrogateescape"))
+    return f"\"$(printf '{octal}')\""
+
+
+def _quote_path(path: str) -> str:
+    return "~/" + _quote(path[2:]) if path.startswith("~/") else _quote(path)

@@ -1,0 +1,85 @@
+"""The table of subcommands and their options, and --help."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clusterdash.cli import flags
+from clusterdash.job import values
+from clusterdash.job.options import COMMON_GROUP, GROUPS, OPTIONS, Option, switch
+
+HELP = switch("help", "show this")
+CONFIG = Option("config", "FILE", values.text, "a YAML job file (default: clusterdash.yaml)")
+LAUNCH_OPTIONS = [*OPTIONS.values(), CONFIG, HELP, switch("help-all", ""), switch("version", "")]
+SHORT = {"-h": "help", "-f": "follow"}
+
+_JSON = switch("json", "print JSON")
+_LOG_DIR = OPTIONS["log_dir"]._replace(help="look for runs here")
+_TAIL = Option("tail", "N", values.whole_number(0, 10**9), "only the last N lines of each log")
+_VIEW = [OPTIONS["ranks"], OPTIONS["timestamps"], OPTIONS["no_labels"]]
+
+
+class Command(NamedTuple):
+    function: str  # module:name, under clusterdash.cli
+    argument: str
+    summary: str
+    options: Sequence[Option]
+
+
+COMMANDS = {
+    "demo": Command("launch:demo", "", "train a small model on this machine", LAUNCH_OPTIONS),
+    "hosts": Command(
+        "hosts:show",
+        "[FILE-OR-LIST]",
+        "show how a hostfile or list is read",
+        [*(OPTIONS[key] for key in ("hosts", "hostfile", "include", "exclude")), CONFIG, _JSON],
+    ),
+    "ls": Command("inspect:list_runs", "", "list runs", [switch("all", "not only the last 20"), _LOG_DIR, _JSON]),
+    "status": Command("inspect:status", "[RUN]", "show a run's state", [_LOG_DIR, _JSON]),
+    "attach": Command("watch:attach", "[RUN]", "watch a run again", [OPTIONS["no_tui"], *_VIEW, _TAIL, _LOG_DIR]),
+    "logs": Command(
+        "watch:logs",
+        "[RUN]",
+        "print a run's output",
+        [
+            switch("follow", "go on until the run ends"),
+            Option("grep", "REGEX", values.text, "only lines that match"),
+            Option("attempt", "N", values.whole_number(0, 10**9), "only this attempt, counted from 0"),
+            Option("stream", "NAME", values.one_of("stdout", "stderr"), "only stdout or stderr"),
+            *_VIEW,
+            _TAIL,
+            _LOG_DIR,
+        ],
+    ),
+    "stop": Command("steer:stop", "[RUN]", "stop a run, and wait until it is gone", [OPTIONS["grace"], _LOG_DIR]),
+}
+
+
+def flag_table(options: Sequence[Option]) -> dict[str, Option]:
+    return flags.spellings([*options, HELP], {**SHORT, "--rank": "ranks"})
+
+
+def main_help(everything: bool) -> str:
+    sections = [
+        "usage: clusterdash [OPTIONS] [--] train.py|-m MODULE|PROGRAM [ARGS...]\n"
+        "       clusterdash SUBCOMMAND [--help]",
+        f"{COMMON_GROUP}:\n{flags.describe([*GROUPS[COMMON_GROUP], CONFIG])}",
+    ]
+    if everything:
+        sections += [f"{title}:\n{flags.describe(group)}" for title, group in GROUPS.items() if title != COMMON_GROUP]
+        lines = [f"  {name + ' ' + command.argument:<23}{command.summary}" for name, command in COMMANDS.items()]
+        sections.append("\n".join(["subcommands:", *lines]))
+    else:
+        sections.append(f"subcommands:\n  {'  '.join(COMMANDS)}")
+        sections.append("Try `clusterdash demo`. For every option: clusterdash --help-all")
+    return "\n\n".join(sections)
+
+
+def command_help(name: str) -> str:
+    command = COMMANDS[name]
+    options = "  those of a launch" if command.options is LAUNCH_OPTIONS else flags.describe(command.options, SHORT)
+    text = f"usage: clusterdash {name} [OPTIONS] {command.argument}\n\n{command.summary.capitalize()}."
+    if command.argument.startswith("[RUN]"):
+        text += " RUN is an id or a name; the default is the latest."
+    return f"{text}\n\noptions:\n{options}"

@@ -1,0 +1,106 @@
+"""clusterdash ls and status"""
+
+from __future__ import annotations
+
+import shlex
+import time
+from typing import Any
+
+from clusterdash.cli.output import print_json, say
+from clusterdash.errors import InputError
+from clusterdash.hosts.names import fold
+from clusterdash.job.options import Settings
+from clusterdash.runs import directory
+from clusterdash.runs.directory import Run
+from clusterdash.runs.narration import final_report
+from clusterdash.text import describe_exit, duration, fold_numbers, table
+
+_LISTED = 20
+
+
+def list_runs(settings: Settings, words: list[str]) -> int:
+    summaries = []
+    everything = settings.get("all") or settings.get("json")
+    for position, path in enumerate(directory.paths(settings.get("log_dir"))):
+        try:
+            if everything or position < _LISTED or not directory.has_finished(path):
+                summaries.append(summarise(directory.load(path)))
+        except InputError as error:
+            say(str(error))
+    summaries = [summary for summary in summaries if summary["id"]]
+    if settings.get("json"):
+        print_json(summaries)
+    elif not summaries:
+        say("there are no runs yet. Start one: clusterdash demo")
+    else:
+        rows = [
+            (run["id"], run["name"], run["state"], run["world_size"], duration(run["elapsed"]), fold(run["hosts"])[:40])
+            for run in summaries
+        ]
+        print(table([("ID", "NAME", "STATE", "RANKS", "TIME", "HOSTS"), *rows]))
+    return 0
+
+
+def status(settings: Settings, words: list[str]) -> int:
+    run = directory.find(words[0] if words else None, settings.get("log_dir"))
+    summary, state = summarise(run), run.state
+    if settings.get("json"):
+        ranks = [
+            {"rank": r.rank, "host": r.host, "pid": r.pid, "state": r.state, "status": r.exit and r.exit.status}
+            for r in state.ranks
+        ]
+        print_json({**summary, "ranks": ranks})
+        return 0
+    remark = " (its engine died and the ranks go on; attach or stop resumes it)" * (summary["state"] == "unattended")
+    facts = [
+        ("run", f"{state.id}  {state.name}"),
+        ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
+        ("command", shlex.join(summary["command"])),
+        ("round", f"{summary['round']}; restarts: {state.restarts} of {state.created.job['max_restarts']}"),
+        ("logs", run.path),
+    ]
+    print(table(facts), table([("HOST", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
+    if state.finished and state.finished.state == "failed":
+        print("\n" + final_report(run))
+    return 0
+
+
+def summarise(run: Run) -> dict[str, Any]:
+    condition, state = run.condition(), run.state
+    return {
+        "id": state.id,
+        "name": state.name,
+        "state": condition,
+        "exit_status": state.finished and state.finished.exit_status,
+        "started": state.started_at,
+        "elapsed": (state.updated_at if state.finished else time.time()) - state.started_at,
+        "command": state.created.job.get("command"),
+        "backend": state.created.job.get("backend"),
+        "directory": run.path,
+        "hosts": list(state.hosts),
+        "world_size": len(state.ranks),
+        "round": state.attempt.number if state.attempt else 0,
+        "participants": state.attempt.hosts if state.attempt else [],
+        "waiting": [],
+        "spares": [],
+        "dead": state.hosts_in("lost", "failed"),
+        "restarts": state.restarts,
+        "verdict": state.verdict,
+        "error": (state.finished and state.finished.error) or None,
+        "lost_bytes": state.lost_bytes,
+    }
+
+
+def _host_rows(run: Run) -> list[tuple[str, str, str]]:
+    ranks: dict[str, dict[str, list[int]]] = {host: {} for host in run.state.hosts}
+    for rank in run.state.ranks:
+        how = (
+            describe_exit(rank.exit.status) if rank.state == "failed" and rank.exit and rank.exit.status else rank.state
+        )
+        ranks[rank.host].setdefault(how, []).append(rank.rank)
+    rows = []
+    for name, host in run.state.hosts.items():
+        link = "closed" if run.state.finished and host.state == "ready" else host.state
+        listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks[name].items())
+        rows.append((name, link, listed or "-"))
+    return rows

@@ -1,0 +1,79 @@
+"""Launching a job."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+
+from clusterdash import backends
+from clusterdash.cli import commands, watch
+from clusterdash.cli.output import print_json, say
+from clusterdash.console.session import Session
+from clusterdash.errors import InputError
+from clusterdash.job.build import build_job, with_job_file
+from clusterdash.job.model import Job
+from clusterdash.job.options import Settings
+from clusterdash.runs import control
+from clusterdash.runs.follow import Follower
+
+
+def launch(settings: Settings, words: list[str]) -> int:
+    if command := words[words[:1] == ["--"] :]:
+        settings = {**settings, "command": command}
+    complete = with_job_file(settings, say)
+    if not settings and "command" not in complete:
+        print(commands.main_help(everything=False))
+        return 0
+    return _start(complete)
+
+
+def demo(settings: Settings, words: list[str]) -> int:
+    script = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "demo", "train.py")
+    defaults = {"name": "demo", "python": sys.executable, "nproc_per_node": 4, "stdin": []}
+    here = {} if "hostfile" in settings else {"hosts": "localhost"}
+    return _start({**defaults, **here, **settings, "command": [script]})
+
+
+def _start(settings: Settings) -> int:
+    job = build_job(settings, os.environ, say)
+    backends.load(job.backend).check(job)
+    if settings.get("dry_run"):
+        return _preview(job, settings)
+    if settings.get("json"):
+        raise InputError("--json goes with --dry-run. For a running job, use: clusterdash status --json")
+    in_tui = watch.wants_tui(settings) and not settings.get("detach")
+    line = control.launch(job, settings.get("log_dir"), owner=not in_tui)
+    follower = Follower(line.run, line, resumes=True)
+    if in_tui:
+        return watch.in_tui(follower)
+    follower.owner = True
+    with contextlib.closing(follower):
+        if settings.get("detach"):
+            return _detach(follower)
+        return Session(follower, watch.printer_for(follower, settings), passes_stdin=job.stdin != []).run() or 0
+
+
+def _detach(follower: Follower) -> int:
+    state = follower.run.state
+    session = Session(follower, watch.printer_for(follower, {"ranks": []}), passes_stdin=False)
+    status = session.run(
+        until=lambda: bool(state.attempt and state.attempt.started == len(state.ranks) and not state.stopping)
+    )
+    follower.detach()
+    if state.attempt:
+        print(state.id)
+    if status is None:
+        say(watch.how_to_return(follower.run))
+    return status or 0
+
+
+def _preview(job: Job, settings: Settings) -> int:
+    from clusterdash.backends import preview
+
+    description = preview.describe(job)
+    if settings.get("json"):
+        print_json(description)
+    else:
+        print(preview.as_script(description))
+    return 0

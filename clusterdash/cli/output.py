@@ -1,0 +1,17 @@
+"""What the subcommands print."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+from clusterdash.text import plain
+
+
+def say(text: str) -> None:
+    """Our own words go to stderr, so that stdout is the job's."""
+    print(f"clusterdash: {plain(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,115 @@
+"""clusterdash attach and logs, and the watching that follows a launch."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+
+from clusterdash.cli.output import say
+from clusterdash.console.lines import Style
+from clusterdash.console.printer import HIDDEN, LABELLED, PLAIN, Printer, Showing
+from clusterdash.console.session import Session
+from clusterdash.console.terminal import OUT, in_foreground
+from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.job.options import Settings
+from clusterdash.runs import control, directory
+from clusterdash.runs.directory import Run
+from clusterdash.runs.follow import Follower
+from clusterdash.runs.narration import final_report
+
+_ATTACH_TAIL = 200
+
+
+def wants_tui(settings: Settings) -> bool:
+    interactive = os.isatty(0) and os.isatty(1) and os.isatty(2) and in_foreground(0)
+    return interactive and os.environ.get("TERM") != "dumb" and not settings.get("no_tui")
+
+
+def in_tui(follower: Follower) -> int:
+    from clusterdash.tui.app import show_run
+
+    with contextlib.closing(follower):
+        interrupted = show_run(follower)
+    finished = follower.run.state.finished
+    if not finished:
+        say(how_to_return(follower.run))
+        return 0
+    say(final_report(follower.run))
+    return 130 if interrupted and finished.state == "stopped" else finished.exit_status
+
+
+def how_to_return(run: Run) -> str:
+    return f"the job goes on. Watch it with `clusterdash attach {run.state.id}`, or end it with `clusterdash stop`"
+
+
+def printer_for(follower: Follower, settings: Settings, narrates: bool = True) -> Printer:
+    style = Style(settings.get("timestamps", False), _pattern(settings.get("grep")))
+    return Printer(follower, _showing(settings), style, narrates=narrates)
+
+
+def attach(settings: Settings, words: list[str]) -> int:
+    run = Run(directory.find(words[0] if words else None, settings.get("log_dir")).path)
+    follower = Follower(run, control.connect_or_resume(run), resumes=True)
+    if wants_tui(settings):
+        return in_tui(follower)
+    printer = printer_for(follower, settings)
+    printer.keep_only_last(settings.get("tail", _ATTACH_TAIL))
+    with contextlib.closing(follower):
+        try:
+            return Session(follower, printer, passes_stdin=True).run() or 0
+        except KeyboardInterrupt:
+            printer.terminal.say(how_to_return(run))
+            printer.terminal.flush()
+            raise
+
+
+def logs(settings: Settings, words: list[str]) -> int:
+    known = directory.find(words[0] if words else None, settings.get("log_dir"))
+    _check_choice(known, settings)
+    run = Run(known.path)
+    follower = Follower(run, control.connect(run) if settings.get("follow") else None)
+    printer = printer_for(follower, settings, narrates=False)
+    if "tail" in settings:
+        printer.keep_only_last(settings["tail"])
+    with contextlib.closing(follower):
+        while OUT not in printer.terminal.closed:
+            more = follower.step(printer)
+            printer.flush()
+            if not more and (run.state.finished or not settings.get("follow")):
+                break
+            if not more and not follower.line and known.condition() == "unattended":
+                raise ClusterdashError("the run's engine has died, and the ranks go on. Resume it: clusterdash attach")
+            follower.wait(0 if more else None)
+        printer.finish_lines()
+        printer.flush()
+    return 0
+
+
+def _check_choice(run: Run, settings: Settings) -> None:
+    attempts = run.state.attempts
+    if attempts and settings.get("attempt", 0) >= len(attempts) and not settings.get("follow"):
+        raise InputError(f"--attempt: this run's attempts are 0 to {len(attempts) - 1}.")
+    size = max((len(attempt.ranks) for attempt in attempts), default=0)
+    if size and min(settings.get("ranks") or [0]) >= size:
+        raise InputError(f"--ranks: this run's ranks are 0 to {size - 1}.")
+
+
+def _showing(settings: Settings) -> Showing:
+    ranks = None if settings.get("ranks") is None else set(settings["ranks"])
+
+    def showing(attempt: int, rank: int, stream: int) -> int:
+        name = ("stdout", "stderr")[stream]
+        chosen = settings.get("attempt", attempt) == attempt and settings.get("stream", name) == name
+        if not chosen or (ranks is not None and rank not in ranks):
+            return HIDDEN
+        return PLAIN if settings.get("no_labels") else LABELLED
+
+    return showing
+
+
+def _pattern(text: str | None) -> re.Pattern[bytes] | None:
+    try:
+        return re.compile(os.fsencode(text), re.MULTILINE) if text else None
+    except re.error as error:
+        raise InputError(f"--grep: {error}. It takes a Python regular expression; put \\ before ( [ * + ?") from None

@@ -1,0 +1,1 @@
+"""Headless output: whole lines, labelled by rank."""

@@ -1,0 +1,92 @@
+"""The headless view of a run: chosen ranks' lines on stdout and stderr, our own words on stderr."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from clusterdash.agent.wire import RESULT, STDOUT
+from clusterdash.console.lines import LineWriter, Style
+from clusterdash.console.terminal import ERR, OUT, Terminal
+from clusterdash.runs import events
+from clusterdash.runs.follow import Follower
+from clusterdash.runs.narration import narrate
+from clusterdash.runs.output import Chunk, OutputReader
+
+HIDDEN, PLAIN, LABELLED = range(3)
+Showing = Callable[[int, int, int], int]  # by attempt, rank and stream: one of the three above
+_RANK_COLOURS = (36, 32, 35, 33, 34, 96, 92, 95, 93, 94)
+
+
+class Printer:
+    def __init__(self, follower: Follower, showing: Showing, style: Style, *, narrates: bool = True) -> None:
+        self.terminal = Terminal()
+        self.muted = False
+        self._follower, self._state = follower, follower.run.state
+        self._showing, self._style, self._narrates = showing, style, narrates
+        self._writers: dict[tuple[int, int, int], LineWriter | None] = {}
+        self._unfinished: dict[tuple[int, int, int], LineWriter] = {}
+        self._skip: Counter[tuple[int, int, int]] = Counter()
+
+    def keep_only_last(self, lines: int) -> None:
+        """Of what is already in each log."""
+        reader = OutputReader(self._follower.run)
+        while chunks := reader.chunks():
+            for chunk in chunks:
+                self._skip[chunk.attempt, chunk.rank, chunk.stream] += chunk.newlines
+        self._skip = Counter({key: total - lines for key, total in self._skip.items() if total > lines})
+
+    def on_chunk(self, chunk: Chunk) -> None:
+        key = chunk.attempt, chunk.rank, chunk.stream
+        if key not in self._writers:
+            self._writers[key] = self._writer(*key)
+        writer = self._writers[key]
+        if not writer or self.muted or writer.fd in self.terminal.closed:
+            return
+        skip = self._skip.get(key, 0)
+        if skip:
+            self._skip[key] = max(0, skip - chunk.newlines)
+            if skip > chunk.newlines:
+                return
+        data = self._follower.reader.read(*key, chunk.offset, chunk.size)
+        rest = data.split(b"\n", skip)[-1] if skip else data
+        writer.feed(chunk.time, chunk.offset + len(data) - len(rest), rest)
+        if writer.has_partial:
+            self._unfinished[key] = writer
+        else:
+            self._unfinished.pop(key, None)
+
+    def on_event(self, when: float, event: events.Event) -> None:
+        if isinstance(event, events.AttemptEnded | events.Finished):
+            self.finish_lines()
+        if self._narrates and (text := narrate(self._state, event)):
+            self.terminal.say(text)
+
+    def finish_lines(self) -> None:
+        for key in sorted(self._unfinished):
+            self._unfinished.pop(key).finish()
+
+    def flush(self) -> None:
+        live = [self._unfinished[key] for key in sorted(self._unfinished)] if not self._style.pattern else []
+        self.terminal.flush([writer.live_row() for writer in live if self.terminal.redraws(writer.fd)])
+
+    def user_typed(self) -> None:
+        """A prompt that has been answered stays on the screen as it is."""
+        self.terminal.leave_live_rows()
+        for key, writer in list(self._unfinished.items()):
+            if self.terminal.redraws(writer.fd):
+                self._unfinished.pop(key).forget_partial()
+
+    def _writer(self, attempt: int, rank: int, stream: int) -> LineWriter | None:
+        showing = HIDDEN if stream == RESULT else self._showing(attempt, rank, stream)
+        if showing == HIDDEN:
+            return None
+        fd = OUT if stream == STDOUT else ERR
+        label = ""
+        if showing == LABELLED:
+            padding = " " * (1 + len(str(len(self._state.ranks) - 1)) - len(str(rank)))
+            label = self.terminal.colour(fd, _RANK_COLOURS[rank % len(_RANK_COLOURS)], f"[{rank}]") + (padding or " ")
+        return LineWriter(
+            self.terminal, fd, label, self._style, partial(self._follower.reader.read, attempt, rank, stream)
+        )

@@ -1,0 +1,1 @@
+"""Saying what is wrong: before the start, and after a failure."""

@@ -1,0 +1,1 @@
+"""The background process of one run: connections, attempts and restarts."""

@@ -1,0 +1,116 @@
+"""The engine's side of the control socket.
+
+Plain sockets, not streams: a stream that fails to write to a client that has left would drop that
+client's last words unread, and with them the difference between detaching and dying.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from clusterdash.agent import door, wire
+from clusterdash.engine.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from clusterdash.agent.wire import Message
+
+
+class Client:
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self._socket = sock
+        self._decoder = wire.Decoder()
+        self._heard: list[Message] = []
+        self._unsent = b""
+
+    async def receive(self) -> Message | None:
+        """None once the client has gone."""
+        with contextlib.suppress(OSError, wire.ProtocolError):
+            while not self._heard and (data := await asyncio.get_running_loop().sock_recv(self._socket, 1 << 18)):
+                self._heard += [wire.read_message(body) for _, _, body in self._decoder.feed(data)]
+        return self._heard.pop(0) if self._heard else None
+
+    def send(self, message: Message, only_if_idle: bool = False) -> None:
+        """Never waits: no viewer can slow a job."""
+        if not (only_if_idle and self._unsent):
+            self._unsent += wire.message_frame(message)
+        self._flush()
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_writer(self._socket)
+        self._socket.close()
+
+    def _flush(self) -> None:
+        if self._socket.fileno() < 0:
+            return
+        try:
+            self._unsent = self._unsent[self._socket.send(self._unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent = b""
+        loop = asyncio.get_running_loop()
+        loop.add_writer(self._socket, self._flush) if self._unsent else loop.remove_writer(self._socket)
+
+
+class Clients:
+    def __init__(self, supervisor: Supervisor, directory: str) -> None:
+        self._supervisor = supervisor
+        self._clients: set[Client] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._announcing = False
+        self.socket_path = os.path.join(directory, door.SOCKET_NAME)
+        self._keep(self._accept(door.listen(directory)))
+
+    def add(self, client: Client, owner: bool = False) -> None:
+        self._clients.add(client)
+        self._keep(self._serve(client, owner))
+
+    def announce(self) -> None:
+        """Tell clients to look at the run directory again, once a turn of the loop."""
+        if not self._announcing:
+            self._announcing = True
+            asyncio.get_running_loop().call_soon(self._announce)
+
+    def broadcast(self, message: Message, only_if_idle: bool = False) -> None:
+        for client in self._clients:
+            client.send(message, only_if_idle)
+
+    def _announce(self) -> None:
+        self._announcing = False
+        self.broadcast({"type": "news"}, only_if_idle=True)
+
+    def _keep(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        while True:
+            self.add(Client((await asyncio.get_running_loop().sock_accept(listener))[0]))
+
+    async def _serve(self, client: Client, owner: bool) -> None:
+        while message := await client.receive():
+            match message["type"]:
+                case "own":
+                    owner = message["owner"]
+                case "stop":
+                    self._supervisor.stop(message["reason"], message.get("grace"))
+                case "signal":
+                    self._supervisor.signal(message["name"])
+                case "stdin":
+                    self._keep(self._feed_stdin(client, message))
+        self._clients.discard(client)
+        client.close()
+        if owner:
+            self._supervisor.stop("abandoned")
+
+    async def _feed_stdin(self, client: Client, message: Message) -> None:
+        await self._supervisor.feed_stdin(message["data"], message["ranks"])
+        client.send({"type": "more_stdin"})

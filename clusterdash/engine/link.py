@@ -1,0 +1,266 @@
+"""The engine's line to one agent. It reconnects by itself, and neither side misses or repeats a message."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import struct
+import time
+from typing import TYPE_CHECKING, Any, Protocol
+
+from clusterdash.agent import wire
+from clusterdash.engine import bootstrap
+from clusterdash.errors import ClusterdashError
+from clusterdash.hosts.model import Host
+from clusterdash.transports.base import Connection, Refusal, Transport
+
+if TYPE_CHECKING:
+    from clusterdash.agent.wire import Message
+
+TICK = 1.0
+SILENT_TICKS = 5  # counted in our own ticks, so that time in which the engine slept is nobody's silence
+_BUFFER = 1 << 20
+_ACK_EVERY = 256 << 10
+_BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
+_MAX_BACKOFF = 8.0
+_CLOCK_DRIFT = 0.001
+
+
+class HostError(ClusterdashError):
+    """A host could not be reached, or could not do what was asked."""
+
+
+class Refused(HostError):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(". ".join(filter(None, (refusal.reason.rstrip("."), refusal.remedy))))
+        self.refusal = refusal
+
+
+class AgentGone(HostError):
+    """The host answers, but the agent that we left there is no more."""
+
+
+class Listener(Protocol):
+    def on_message(self, link: Link, message: Message) -> None: ...
+    def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None: ...
+    def on_state(self, link: Link, detail: str) -> None: ...
+
+
+class Link:
+    def __init__(self, label: str, host: Host, transport: Transport, tag: str, epoch: int, listener: Listener) -> None:
+        self.label, self.host, self.transport = label, host, transport
+        self.state = "connecting"  # then ready or unreachable; at last, perhaps, lost
+        self.welcome: Message = {}
+        self.swept = False  # its agent died, and we have cleared up after it
+        self._tag, self._listener = tag, listener
+        self._connection: Connection | None = None
+        self._writer: asyncio.StreamWriter | None = None
+        self._pending: dict[int, tuple[bytes, asyncio.Future[Any]]] = {}
+        self._last_request = epoch << 40
+        self._received = 0
+        self._silent_ticks = 0
+        self._clock_offset = 0.0
+        self._task: asyncio.Task[None] | None = None
+        self._quitting = False
+        self._loss = ""
+
+    async def connect(self) -> None:
+        """Start a new agent. Raises HostError."""
+        for delay in (*_BUSY_RETRIES, None):
+            try:
+                session = await self._open(returning=False)
+                break
+            except Refused as error:
+                if delay is None or not error.refusal.busy:
+                    raise
+                await asyncio.sleep(delay)
+        self._task = asyncio.create_task(self._stay_connected(session))
+
+    def rejoin(self) -> None:
+        """Look for the agent that an earlier engine left."""
+        self._task = asyncio.create_task(self._stay_connected(None))
+
+    def request(self, kind: str, **fields: Any) -> asyncio.Future[Any]:
+        """The agent's answer, or HostError. The request is carried out once, however often the link drops."""
+        self._last_request += 1
+        frame = wire.message_frame({"type": kind, "id": self._last_request, **fields})
+        answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody has to wait for it
+        if self.state == "lost":
+            answer.set_exception(HostError(self._loss))
+        else:
+            self._pending[self._last_request] = frame, answer
+            self._write(frame)
+        return answer
+
+    def tick(self) -> None:
+        """Our heartbeat, and the check of theirs."""
+        self._acknowledge()
+        self._silent_ticks += 1
+        if self._writer and self._silent_ticks > SILENT_TICKS:
+            self._writer.transport.abort()
+
+    def give_up(self, reason: str) -> None:
+        if self.state == "lost":
+            return
+        self._loss = reason
+        self._set_state("lost", reason)
+        while self._pending:
+            answer = self._pending.popitem()[1][1]
+            if not answer.done():
+                answer.set_exception(HostError(reason))
+        if self._task and self._task is not asyncio.current_task():
+            self._task.cancel()
+
+    async def close(self) -> None:
+        """Dismiss the agent, and see it go."""
+        self._quitting = True
+        if self._task and self._writer:
+            self.request("quit")
+            await asyncio.wait([self._task], timeout=3)
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        await self._hang_up()
+
+    async def _open(self, returning: bool) -> _Session:
+        job = self.transport.job
+        try:
+            async with await self.transport.gate(self.host):
+                connection = self._connection = await self.transport.open(self.host, bootstrap.ARGV)
+                reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
+                session = _Session(reader, writer)
+                version = await asyncio.wait_for(bootstrap.greet(reader, writer, job.python), job.connect_timeout)
+            settings = {"tag": self._tag, "returning": returning, "unattended_timeout": job.unattended_timeout}
+            bootstrap.send_agent(writer, version, settings)
+            welcome = await asyncio.wait_for(session.first_message(), job.connect_timeout)
+        except BaseException as error:
+            refusal = await self._explain(error)
+            raise Refused(refusal) if refusal else error from None
+        if welcome["type"] != "welcome":
+            await self._hang_up(patience=1)
+            raise AgentGone("its agent is gone: the host restarted, or the agent was killed")
+        self.welcome, self._writer, self._silent_ticks = welcome, writer, 0
+        self._clock_offset = time.time() - welcome["clock"]
+        for frame, _ in self._pending.values():
+            self._write(frame)
+        self._set_state("ready")
+        return session
+
+    async def _explain(self, error: BaseException) -> Refusal | None:
+        """Close a connection that failed to open. None if `error` is not the host's doing."""
+        connection, ended = self._connection, isinstance(error, EOFError | ConnectionError)
+        await self._hang_up(patience=2 if ended else 0)
+        if isinstance(error, bootstrap.NoPython):
+            return Refusal(f"there is no Python 3.9 or later at {self.transport.job.python} or on PATH", "Use --python")
+        if isinstance(error, asyncio.TimeoutError):
+            reason = f"no answer within {self.transport.job.connect_timeout:g} s"
+            return Refusal(reason, "Check that it is up and that its login asks nothing, or raise --connect-timeout")
+        if isinstance(error, wire.ProtocolError | asyncio.LimitOverrunError):
+            return Refusal("its login keeps printing", "Make its shell start-up files quiet for non-interactive use")
+        if ended and connection:
+            return self.transport.explain(self.host, connection.complaint())
+        return Refusal(str(error)) if isinstance(error, OSError) else None
+
+    async def _stay_connected(self, session: _Session | None) -> None:
+        backoff = 0.1
+        try:
+            while True:
+                if session:
+                    await self._listen(session)
+                    await self._hang_up(patience=1 if self._quitting else 0)
+                    if self._quitting:
+                        return
+                    self._set_state("unreachable", "the connection was lost")
+                try:
+                    session, backoff = await self._open(returning=True), 0.1
+                except Refused as error:
+                    session = None
+                    self._set_state("unreachable", str(error))
+                    if error.refusal.final:
+                        return
+                    await asyncio.sleep(backoff)
+                    backoff = min(backoff * 2, _MAX_BACKOFF)
+        except AgentGone as error:
+            self.swept = True
+            self.give_up(str(error))
+        finally:
+            await self._hang_up()
+
+    async def _listen(self, session: _Session) -> None:
+        unacknowledged = 0
+        with contextlib.suppress(EOFError, OSError, wire.ProtocolError, struct.error):
+            while True:
+                for kind, sequence, body in await session.frames():
+                    if sequence == 0 or sequence > self._received:
+                        self._dispatch(kind, sequence, body)
+                        self._received = max(self._received, sequence)
+                    unacknowledged += len(body) if kind == wire.OUTPUT else _ACK_EVERY // 8
+                self._silent_ticks = 0
+                if unacknowledged >= _ACK_EVERY:
+                    self._acknowledge()
+                    unacknowledged = 0
+
+    def _dispatch(self, kind: int, sequence: int, body: bytes) -> None:
+        if kind == wire.OUTPUT:
+            attempt, rank, stream, clock = wire.OUTPUT_HEADER.unpack_from(body)
+            when = min(time.time(), clock + self._clock_offset)
+            self._listener.on_output(self, when, (attempt, rank, stream), sequence, body[wire.OUTPUT_HEADER.size :])
+            return
+        message = wire.read_message(body)
+        if message["type"] == "heartbeat":
+            # The quickest heartbeat tells best how the agent's monotonic clock maps onto our time of day.
+            self._clock_offset = min(self._clock_offset + _CLOCK_DRIFT, time.time() - message["clock"])
+        elif message["type"] != "reply":
+            self._listener.on_message(self, message)
+        elif (pending := self._pending.pop(message["id"], None)) and not pending[1].done():
+            if message["error"]:
+                pending[1].set_exception(HostError(message["error"]))
+            else:
+                pending[1].set_result(message["result"])
+
+    def _acknowledge(self) -> None:
+        self._write(wire.message_frame({"type": "ack", "sequence": self._received}))
+
+    def _write(self, frame: bytes) -> None:
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(frame)
+
+    async def _hang_up(self, patience: float = 0) -> None:
+        writer, connection, self._writer, self._connection = self._writer, self._connection, None, None
+        if connection:
+            with contextlib.suppress(OSError):
+                connection.socket.shutdown(2)
+            await connection.close(patience)
+        if writer:
+            writer.transport.abort()
+
+    def _set_state(self, state: str, detail: str = "") -> None:
+        if self.state != "lost":
+            self.state = state
+            self._listener.on_state(self, detail)
+
+
+class _Session:
+    """The frames of one connection."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer  # a writer that nobody holds closes its socket
+        self._decoder = wire.Decoder()
+        self._frames: list[tuple[int, int, bytes]] = []
+
+    async def frames(self) -> list[tuple[int, int, bytes]]:
+        """What has arrived. Empty if that is only part of a frame, which is a sign of life all the same."""
+        frames, self._frames = self._frames, []
+        if frames:
+            return frames
+        data = await self._reader.read(_BUFFER)
+        if not data:
+            raise EOFError
+        return self._decoder.feed(data)
+
+    async def first_message(self) -> Message:
+        while not (frames := await self.frames()):
+            pass
+        self._frames = frames[1:]
+        return wire.read_message(frames[0][2])

@@ -1,0 +1,59 @@
+"""Which of the user's variables reach the ranks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from clusterdash.errors import InputError
+
+FORWARDED_PREFIXES = (
+    *("NCCL_", "RCCL_", "GLOO_", "UCX_", "FI_", "MV2_", "OMPI_MCA_", "PMIX_MCA_", "PRTE_MCA_"),
+    *("TORCH_", "PYTORCH_", "MLX_", "HOROVOD_", "DS_", "MLFLOW_"),
+    *("CUDA_", "CUBLAS_", "CUDNN_", "OMP_", "MKL_", "PYTHON"),
+)
+# These describe the user's own machine, not the job.
+_LOCAL_ONLY = {"CUDA_VISIBLE_DEVICES", "CUDA_HOME", "CUDA_PATH", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONEXECUTABLE"}
+
+# What tells a rank who it is. Inherited values are cleared, since frameworks pick a backend by their presence.
+RANK_VARIABLES = frozenset(
+    {
+        *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"),
+        *("ROLE_RANK", "ROLE_WORLD_SIZE", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE"),
+        *("TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_USE_AGENT_STORE"),
+        *("MLX_RANK", "MLX_WORLD_SIZE", "MLX_HOSTFILE", "MLX_IBV_DEVICES", "MLX_JACCL_COORDINATOR", "MLX_JACCL_RING"),
+        *("JACCL_RANK", "JACCL_COORDINATOR", "JACCL_IBV_DEVICES", "JACCL_RING", "NCCL_HOST_IP", "NCCL_PORT"),
+        *("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE", "HOROVOD_CROSS_RANK"),
+        *("HOROVOD_CROSS_SIZE", "HOROVOD_HOSTNAME", "HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"),
+    }
+)
+
+
+def forwarded(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environ.items()
+        if name.startswith(FORWARDED_PREFIXES) and name not in _LOCAL_ONLY and name not in RANK_VARIABLES
+    }
+
+
+def check_setting(setting: str) -> str:
+    """Check a `NAME=VALUE` or `NAME`. Errors never show the value."""
+    name = setting.partition("=")[0]
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise InputError("a variable's name has only letters, digits and '_'. Write NAME=VALUE, or NAME to forward it.")
+    if name in RANK_VARIABLES:
+        raise InputError(f"clusterdash sets {name} for each rank. Leave it out.")
+    if "\0" in setting:
+        raise InputError(f"the value of {name} holds a NUL character. Remove it.")
+    return setting
+
+
+def resolve(settings: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+    env = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals and name not in environ:
+            raise InputError(f"--env {name}: {name} is not set here. Export it, or write --env {name}=VALUE.")
+        env[name] = value if equals else environ[name]
+    return env

@@ -1,0 +1,91 @@
+"""Every launch option, once: the command line, job files and the Python API all read this table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from clusterdash.job import environment, values
+
+Settings = dict[str, Any]  # parsed values by Option.key, holding only what the user gave
+
+BACKENDS = ("torch", "none")
+TRANSPORTS = ("ssh", "local")
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str  # empty for a switch
+    parse: Callable[[str], object]
+    help: str
+    repeats: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.name.replace("-", "_")
+
+
+def switch(name: str, help: str) -> Option:
+    return Option(name, "", values.switch, help)
+
+
+COMMON_GROUP = "common options"
+GROUPS = {
+    COMMON_GROUP: [
+        Option("hosts", "LIST", values.text, "such as gpu[1-4] or a:8,b:2"),
+        Option("hostfile", "FILE", values.text, "DeepSpeed, MPI, Horovod or MLX format"),
+        Option("nproc-per-node", "N", values.ranks_per_node, "ranks a host (default: its slots, else its GPUs)"),
+        Option("backend", "NAME", values.one_of(*BACKENDS), "torch (default), or another framework"),
+        Option("env", "K[=V]", environment.check_setting, "set or forward a variable", repeats=True),
+        switch("no-tui", "print labelled lines (default without a terminal)"),
+        switch("detach", "return once the ranks have started"),
+        switch("dry-run", "print each rank's plan and start nothing"),
+    ],
+    "hosts": [
+        Option("include", "SPEC", values.text, "only these hosts or GPUs, such as a@b:0,2"),
+        Option("exclude", "SPEC", values.text, "all but these hosts or GPUs"),
+        Option("nnodes", "N", values.node_count, "use the first N hosts"),
+        Option("transport", "NAME", values.one_of(*TRANSPORTS), "ssh or local (default: ssh to all but this machine)"),
+        Option("ssh-config", "FILE", values.text, "use this ssh configuration"),
+        Option("ssh-port", "PORT", values.port, "for hosts that name no port"),
+        Option("ssh-identity", "FILE", values.text, "a private key to log in with"),
+        Option("ssh-option", "K=V", values.text, "as ssh's -o", repeats=True),
+        Option("connect-timeout", "S", values.seconds, "time for one login (default 30)"),
+    ],
+    "the job": [
+        Option("name", "NAME", values.run_name, "a name for attach, logs, status and stop"),
+        Option("python", "PATH", values.text, "the interpreter on the hosts (default: the one on your PATH)"),
+        Option("cwd", "DIR", values.text, "the directory on the hosts (default: this one)"),
+        Option("max-restarts", "N", values.whole_number(0, 1_000_000), "restarts after a failure (default 0)"),
+        Option("grace", "S", values.seconds, "time from SIGTERM to SIGKILL (default 30)"),
+        Option("host-timeout", "S", values.seconds, "wait this long for a host out of reach (default 600)"),
+        Option("unattended-timeout", "S", values.seconds, "stop ranks that hear no engine for this long"),
+    ],
+    "network (found by testing, unless given)": [
+        Option("master-addr", "ADDRESS", values.text, "where the other hosts reach rank 0"),
+        Option("master-port", "PORT", values.port, "rank 0's port"),
+        Option("network-interfaces", "LIST", values.names, "use only these interfaces"),
+    ],
+    "input and output": [
+        Option("ranks", "RANKS", values.ranks, "show only these ranks, such as 0,4-7; all are logged"),
+        switch("timestamps", "start each line with its time"),
+        switch("no-labels", "leave the rank off each line"),
+        Option("stdin", "RANKS", values.ranks, "who gets standard input: ranks, all (default) or none"),
+        Option("log-dir", "DIR", values.text, "where the run directory is made"),
+        switch("json", "with --dry-run: print JSON"),
+    ],
+    "backend torch": [
+        Option("role", "NAME", values.text, "ROLE_NAME"),
+        Option("rdzv-id", "ID", values.text, "TORCHELASTIC_RUN_ID (default: the run's id)"),
+        switch("virtual-local-rank", "each rank sees only its own GPU, and LOCAL_RANK=0"),
+    ],
+}
+OPTIONS = {option.key: option for group in GROUPS.values() for option in group}
+
+
+def merge(weaker: Settings, stronger: Settings) -> Settings:
+    """Settings from two sources. Variables add up; one way of naming hosts replaces the other."""
+    for rivals in ({"hosts", "hostfile"}, {"include", "exclude"}):
+        if rivals & stronger.keys():
+            weaker = {key: value for key, value in weaker.items() if key not in rivals}
+    return {**weaker, **stronger, "env": [*weaker.get("env", ()), *stronger.get("env", ())]}

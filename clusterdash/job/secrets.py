@@ -1,0 +1,48 @@
+"""Keeping secrets out of run files and previews."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from clusterdash.job.model import Job
+
+MASK = "***"
+# The fields that may hold a secret. They live in memory only: in the engine's, and in each agent's for the next engine.
+PRIVATE_FIELDS = ("command", "env", "forwarded", "env_templates")
+
+_SECRET_NAME = r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|passw(?:or)?d|pass|passphrase|(?:api)?key|credentials?|auth)$"
+_SECRET_WORD = r"(?i)secret|passw|credential|token(?!s|iz)|(?:api|access|private)_?key"
+_URL_PASSWORD = r"(?<=://)[^/\s@]+(?=@)"
+
+
+def is_secret(job: Job, name: str, value: str) -> bool:
+    named_so = re.search(_SECRET_NAME, name) or re.search(_SECRET_WORD, name)
+    return bool(name in job.private_names or named_so or re.search(_URL_PASSWORD, value))
+
+
+def mask_command(job: Job, argv: Sequence[str]) -> list[str]:
+    """Hide what follows `--api-key` and the like, passwords in URLs, and the values of secret variables."""
+    values = [value for name, value in job.env.items() if len(value) >= 8 and is_secret(job, name, value)]
+    masked = []
+    for before, word in zip(["", *argv], argv, strict=False):
+        name, equals, _ = word.partition("=")
+        if word in values or (before[:1] == "-" and word[:1] != "-" and re.search(_SECRET_NAME, before)):
+            masked.append(MASK)
+        elif equals and re.search(_SECRET_NAME, name):
+            masked.append(f"{name}={MASK}")
+        else:
+            masked.append(re.sub(_URL_PASSWORD, MASK, word))
+    return masked
+
+
+def public_part(job: Job) -> dict[str, Any]:
+    """The job as the run directory records it: of variables, only the names."""
+    hidden = job._replace(
+        command=mask_command(job, job.command),
+        env=dict.fromkeys(job.env, MASK),
+        forwarded=dict.fromkeys(job.forwarded, MASK),
+        env_templates=[(name, MASK) for name, _ in job.env_templates],
+    )
+    return hidden.to_json()

@@ -1,0 +1,123 @@
+"""A client's line to a run's engine: starting or resuming it, sending it commands, and hearing of news."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import time
+from typing import Any
+
+from clusterdash.agent import wire
+from clusterdash.errors import ClusterdashError
+from clusterdash.job.model import Job
+from clusterdash.runs import directory
+from clusterdash.runs.directory import Run
+
+# Isolated, so that a `random.py` in the user's directory or on PYTHONPATH cannot replace a module of the engine's.
+_ENGINE = "import sys; sys.path += sys.argv[2:]; from clusterdash.engine.main import main; main()"
+
+
+class Control:
+    def __init__(self, run: Run, sock: socket.socket, engine: subprocess.Popen[bytes] | None = None) -> None:
+        self.run = run
+        self.connected = True
+        self.wants_stdin = True
+        self._socket, self._engine = sock, engine
+        self._decoder = wire.Decoder()
+        self._outgoing: list[bytes] = []
+        self._sending = False
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, kind: str, **fields: Any) -> None:
+        """May be called from a signal handler: a message that interrupts another is sent after it."""
+        self._outgoing.append(wire.message_frame({"type": kind, **fields}))
+        while self._outgoing and not self._sending:
+            self._sending = True
+            try:
+                with contextlib.suppress(OSError):
+                    self._socket.sendall(self._outgoing.pop(0))
+            finally:
+                self._sending = False
+
+    def send_stdin(self, data: bytes, ranks: list[int] | None = None) -> None:
+        self.wants_stdin = False
+        self.send("stdin", data=data, ranks=ranks)
+
+    def receive(self) -> None:
+        """Take in what the engine said. Blocks until there is something, or the engine has gone."""
+        try:
+            data = self._socket.recv(1 << 16)
+        except OSError:
+            data = b""
+        self.connected = bool(data)
+        for _, _, body in self._decoder.feed(data):
+            message = wire.read_message(body)
+            if message["type"] == "more_stdin":
+                self.wants_stdin = True
+            elif message["type"] == "events":  # the disk had no room for them
+                self.run.unwritten_events += message["data"].splitlines()
+
+    def close(self) -> None:
+        self._socket.close()
+        if self._engine and not self.connected:
+            self._engine.wait()
+
+
+def launch(job: Job, log_dir: str | None, *, owner: bool) -> Control:
+    """Start a job in the background. If its owner vanishes without detaching, the engine stops it."""
+    control = _start_engine(directory.create(log_dir))
+    control.send("launch", job=job.to_json(), owner=owner)
+    return control
+
+
+def connect(run: Run) -> Control | None:
+    """The run's engine, if it is alive and on this machine."""
+    sock = _dial(directory.load(run.path))
+    return Control(run, sock) if sock else None
+
+
+def connect_or_resume(run: Run) -> Control | None:
+    """The run's engine, started again if it has died. None if the run has finished, or is another machine's."""
+    for _ in range(100):
+        alive = run.engine_is_alive()
+        now = directory.load(run.path)  # a copy: the caller's own reading must miss no event
+        if now.state.finished or not now.is_local:
+            return None
+        if not alive:
+            control = _start_engine(run)
+            control.send("resume")
+            return control
+        if sock := _dial(now):
+            return Control(run, sock)
+        time.sleep(0.1)
+    raise ClusterdashError(f"the run's engine does not answer. See {run.engine_log_path}")
+
+
+def _dial(run: Run) -> socket.socket | None:
+    if not run.state.engine or not run.is_local:
+        return None
+    sock = socket.socket(socket.AF_UNIX)
+    with contextlib.suppress(OSError):
+        if os.stat(run.state.engine.socket).st_uid == os.getuid():
+            sock.connect(run.state.engine.socket)
+            return sock
+    sock.close()
+    return None
+
+
+def _start_engine(run: Run) -> Control:
+    ours, theirs = socket.socketpair()
+    package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    search_path = [package_parent, *(path for path in sys.path if path.endswith("-packages"))]
+    try:
+        with theirs, open(run.engine_log_path, "ab") as log:
+            argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _ENGINE, run.path, *search_path]
+            engine = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True)
+    except OSError as error:
+        raise ClusterdashError(f"cannot start the run in {run.path}: {error.strerror}. Try --log-dir.") from None
+    return Control(run, ours, engine)

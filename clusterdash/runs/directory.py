@@ -1,0 +1,159 @@
+"""Where runs live, what is in a run's directory, and how a run is found."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+
+from clusterdash.errors import InputError, did_you_mean
+from clusterdash.runs import events
+from clusterdash.runs.state import RunState
+
+STREAM_FILES = ("stdout.log", "stderr.log", "result.bin")
+
+
+class Run:
+    """One run's directory, with its state as of the last `refresh`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.events_path = os.path.join(path, "events.jsonl")
+        self.index_path = os.path.join(path, "output.index")
+        self.lock_path = os.path.join(path, "engine.lock")
+        self.engine_log_path = os.path.join(path, "engine.log")
+        self.state = RunState()
+        self.unwritten_events: list[bytes] = []  # told by an engine whose disk is full
+        self._read_to = 0
+
+    def log_path(self, attempt: int, rank: int, stream: int) -> str:
+        return os.path.join(self.path, f"attempt-{attempt}", f"rank-{rank}", STREAM_FILES[stream])
+
+    def refresh(self) -> list[tuple[float, events.Event]]:
+        """Fold in the events written since the last call, and return them."""
+        fresh = self.read_events()
+        for when, event in fresh:
+            self.state.apply(when, event)
+        return fresh
+
+    def read_events(self) -> list[tuple[float, events.Event]]:
+        """The events written since the last call, for the caller to fold. A half-written line waits."""
+        try:
+            with open(self.events_path, "rb") as file:
+                file.seek(self._read_to)
+                *lines, unfinished = file.read().split(b"\n")
+                self._read_to = file.tell() - len(unfinished)
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise InputError(f"cannot read the run at {self.path}: {error.strerror}.") from None
+        fresh = list(filter(None, map(events.decode, lines + self.unwritten_events)))
+        self.unwritten_events = []
+        if fresh and isinstance(first := fresh[0][1], events.Created) and first.format > events.FORMAT:
+            raise InputError(f"the run at {self.path} was made by a newer clusterdash. Upgrade to open it.")
+        return fresh
+
+    @property
+    def is_local(self) -> bool:
+        """Started on this machine. From any other, a run is read-only."""
+        if self.state.created.machine == os.uname().nodename:
+            return True
+        # A laptop's name changes with its network, but the engine's directory is on its own disk.
+        return self.state.engine is not None and os.path.exists(self.state.engine.socket)
+
+    def engine_is_alive(self) -> bool:
+        try:
+            with open(self.lock_path, "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except OSError:
+            return False
+        return False
+
+    def condition(self) -> str:
+        """The state, or "unattended" for a run whose engine has died."""
+        if not self.state.finished and self.is_local and not self.engine_is_alive():
+            self.refresh()  # it may have finished just now
+            return self.state.state if self.state.finished else "unattended"
+        return self.state.state
+
+
+def default_root() -> str:
+    state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.environ.get("CLUSTERDASH_LOG_DIR") or os.path.join(state_home, "clusterdash", "runs")
+
+
+def create(root: str | None) -> Run:
+    """A new, private directory. One made elsewhere is linked from the default place, so that it is found."""
+    run_id = time.strftime("%Y%m%d-%H%M%S-") + os.urandom(2).hex()
+    parent = os.path.abspath(os.path.expanduser(root or default_root()))
+    path = os.path.join(parent, run_id)
+    try:
+        os.makedirs(path, mode=0o700)
+    except OSError as error:
+        raise InputError(f"cannot create a run in {parent}: {error.strerror}. Name a place with --log-dir.") from None
+    if root:
+        with contextlib.suppress(OSError):
+            os.makedirs(default_root(), exist_ok=True)
+            os.symlink(path, os.path.join(default_root(), run_id))
+    return Run(path)
+
+
+def paths(root: str | None) -> list[str]:
+    """The runs' directories, newest first."""
+    started = {}
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+        for entry in os.scandir(os.path.expanduser(root or default_root())):
+            with contextlib.suppress(OSError):
+                path = os.readlink(entry.path) if entry.is_symlink() else os.path.abspath(entry.path)
+                started[path] = os.stat(os.path.join(path, "engine.lock")).st_mtime_ns  # made once, never written
+    return sorted(started, key=started.__getitem__, reverse=True)
+
+
+def has_finished(path: str) -> bool:
+    """Told from the end of its events, without reading them all."""
+    with contextlib.suppress(OSError), open(Run(path).events_path, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
+        return b'\n{"type": "Finished"' in file.read()
+    return False
+
+
+def load(path: str) -> Run:
+    run = Run(path)
+    run.refresh()
+    return run
+
+
+def find(reference: str | None, root: str | None) -> Run:
+    """A run by its id, name, directory, or one end of its id; else the latest."""
+    candidates = paths(root)
+    exact = [path for path in candidates if os.path.basename(path) == reference]
+    if reference and not exact and "/" in reference and os.path.exists(os.path.join(reference, "events.jsonl")):
+        exact = [os.path.abspath(reference)]
+    seen = []
+    for run in map(load, exact or candidates):
+        if run.state.id and (exact or reference in (None, run.state.name)):
+            return run
+        seen.append(run)
+    if reference is None:
+        raise InputError(f"there are no runs in {root or default_root()}. Start one: clusterdash demo")
+    partial = [run for run in seen if run.state.id.startswith(reference) or run.state.id.endswith("-" + reference)]
+    if len(partial) == 1:
+        return partial[0]
+    hint = did_you_mean(reference, {run.state.name for run in seen}) or " See clusterdash ls."
+    raise InputError(f"{'several runs match' if partial else 'there is no run'} {reference!r}.{hint}")
+
+
+def find_live(reference: str | None, root: str | None) -> Run:
+    """Like `find`, for commands that change a run: they never choose between several live ones."""
+    live = [
+        run
+        for run in (load(path) for path in paths(root) if not has_finished(path))
+        if run.state.id and not run.state.finished and reference in (None, run.state.name)
+    ]
+    if len(live) > 1:
+        listing = "".join(f"\n    {run.state.id}  {run.state.name}" for run in live)
+        raise InputError(f"{len(live)} runs are live. Name the one you mean:{listing}")
+    return live[0] if live else find(reference, root)

@@ -1,0 +1,110 @@
+"""The typed events of events.jsonl. docs/runs.md describes the format."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, get_args
+
+FORMAT = 1
+
+
+class Created(NamedTuple):
+    format: int
+    id: str
+    machine: str
+    job: Mapping[str, Any]
+    hosts: Sequence[str]
+    token: str  # names the agents' directories; not a secret
+    digest: str  # of the job's private part, which agents keep for a resumed engine
+
+
+class EngineStarted(NamedTuple):
+    epoch: int
+    pid: int
+    socket: str
+
+
+class HostChanged(NamedTuple):
+    host: str
+    state: str  # ready, unreachable, lost or failed
+    detail: str = ""
+
+
+class AttemptStarted(NamedTuple):
+    attempt: int
+    restarts: int
+    hosts: Sequence[str]  # by rank
+    master: str = ""
+
+
+class RankStarted(NamedTuple):
+    attempt: int
+    rank: int
+    pid: int
+
+
+class RankExited(NamedTuple):
+    attempt: int
+    rank: int
+    status: int | None  # negative: a signal. None: unknown, since the host was lost
+    stopped: bool  # we had told it to stop
+    traceback: str = ""
+
+
+class OutputLost(NamedTuple):
+    attempt: int
+    rank: int
+    stream: int
+    size: int
+
+
+class Stopping(NamedTuple):
+    reason: str  # interrupted, stopped or abandoned, which end the run; or failure
+    grace: float
+
+
+class AttemptEnded(NamedTuple):
+    attempt: int
+    verdict: Mapping[str, Any] | None
+    unconfirmed: Sequence[str] = ()  # hosts where processes may be left
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class Finished(NamedTuple):
+    state: str  # succeeded, failed or stopped
+    exit_status: int
+    error: str = ""  # why the job could not be started
+
+
+Event = (
+    Created
+    | EngineStarted
+    | HostChanged
+    | AttemptStarted
+    | RankStarted
+    | RankExited
+    | OutputLost
+    | Stopping
+    | AttemptEnded
+    | Notice
+    | Finished
+)
+_TYPES = {kind.__name__: kind for kind in get_args(Event)}
+
+
+def encode(time: float, event: Event) -> bytes:
+    return json.dumps({"type": type(event).__name__, "time": round(time, 6), **event._asdict()}).encode() + b"\n"
+
+
+def decode(line: bytes) -> tuple[float, Event] | None:
+    """None for a damaged line. Types and fields that a later version added are passed over."""
+    try:
+        fields = json.loads(line)
+        kind = _TYPES[fields["type"]]
+        return float(fields["time"]), kind(**{name: fields[name] for name in kind._fields if name in fields})
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,131 @@
+"""A run's state: its events, folded. No I/O, and no clock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clusterdash.runs import events
+
+ENDED = ("succeeded", "failed", "stopped")
+
+
+class RankState:
+    def __init__(self, rank: int, host: str) -> None:
+        self.rank, self.host = rank, host
+        self.pid: int | None = None
+        self.exit: events.RankExited | None = None
+        self.exited_at: float | None = None
+
+    @property
+    def state(self) -> str:
+        if not self.exit:
+            return "running" if self.pid else "starting"
+        if self.exit.stopped:
+            return "stopped"
+        return "lost" if self.exit.status is None else "failed" if self.exit.status else "done"
+
+
+class AttemptState:
+    def __init__(self, started_at: float, event: events.AttemptStarted) -> None:
+        self.number, self.master, self.started_at = event.attempt, event.master, started_at
+        self.ranks = [RankState(rank, host) for rank, host in enumerate(event.hosts)]
+        self.hosts = list(dict.fromkeys(event.hosts))
+        self.started = 0
+        self.exits: list[RankState] = []  # in the order in which the engine heard of them
+        self.failed = False
+        self.end: events.AttemptEnded | None = None
+
+    @property
+    def all_exited(self) -> bool:
+        return len(self.exits) == len(self.ranks)
+
+
+class RunState:
+    def __init__(self) -> None:
+        self.created = events.Created(events.FORMAT, "", "", {}, (), "", "")
+        self.started_at = self.updated_at = 0.0
+        self.engine: events.EngineStarted | None = None
+        self.hosts: dict[str, events.HostChanged] = {}
+        self.attempts: list[AttemptState] = []
+        self.restarts = 0
+        self.stopping: events.Stopping | None = None
+        self.kill_at = 0.0
+        self.lost_bytes = 0
+        self.finished: events.Finished | None = None
+
+    @property
+    def id(self) -> str:
+        return self.created.id
+
+    @property
+    def name(self) -> str:
+        return str(self.created.job.get("name", ""))
+
+    @property
+    def attempt(self) -> AttemptState | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def ranks(self) -> Sequence[RankState]:
+        return self.attempts[-1].ranks if self.attempts else ()
+
+    @property
+    def stop_requested(self) -> bool:
+        return self.stopping is not None and self.stopping.reason != "failure"
+
+    @property
+    def verdict(self) -> Mapping[str, Any] | None:
+        return self.attempt.end.verdict if self.attempt and self.attempt.end else None
+
+    @property
+    def unconfirmed(self) -> Sequence[str]:
+        return self.attempt.end.unconfirmed if self.attempt and self.attempt.end else ()
+
+    @property
+    def state(self) -> str:
+        if self.finished:
+            return self.finished.state
+        if self.stopping:
+            return "stopping"
+        if not self.attempt:
+            return "connecting"
+        return "restarting" if self.attempt.end and self.attempt.end.verdict else "running"
+
+    def hosts_in(self, *states: str) -> list[str]:
+        return [name for name, host in self.hosts.items() if host.state in states]
+
+    def apply(self, time: float, event: events.Event) -> None:
+        self.updated_at = time
+        match event:
+            case events.Created():
+                self.created, self.started_at = event, time
+                self.hosts = {host: events.HostChanged(host, "connecting") for host in event.hosts}
+            case events.EngineStarted():
+                self.engine = event
+            case events.HostChanged():
+                self.hosts[event.host] = event
+            case events.AttemptStarted():
+                self.attempts.append(AttemptState(time, event))
+                self.restarts = event.restarts
+            case events.RankStarted() if rank := self.rank(event.attempt, event.rank):
+                self.attempts[event.attempt].started += rank.pid is None
+                rank.pid = event.pid
+            case events.RankExited() if (rank := self.rank(event.attempt, event.rank)) and not rank.exit:
+                rank.exit, rank.exited_at = event, time
+                self.attempts[event.attempt].exits.append(rank)
+                self.attempts[event.attempt].failed |= rank.state != "done"
+            case events.OutputLost():
+                self.lost_bytes += event.size
+            case events.Stopping():
+                self.kill_at = min(self.kill_at, time + event.grace) if self.stopping else time + event.grace
+                self.stopping = event
+            case events.AttemptEnded() if self.attempt:
+                self.attempt.end = event
+                self.stopping = self.stopping if self.stop_requested else None
+            case events.Finished():
+                self.finished = event
+
+    def rank(self, attempt: int, rank: int) -> RankState | None:
+        known = 0 <= attempt < len(self.attempts) and 0 <= rank < len(self.attempts[attempt].ranks)
+        return self.attempts[attempt].ranks[rank] if known else None

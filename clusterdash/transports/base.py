@@ -1,0 +1,101 @@
+"""The contract of a transport, and connections that are a local process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from clusterdash.hosts.model import Host
+from clusterdash.job.model import Job
+
+_MAX_COMPLAINT = 8192
+
+
+class Refusal(NamedTuple):
+    """Why a connection failed."""
+
+    reason: str
+    remedy: str = ""
+    busy: bool = False  # the server turned us away unasked; trying again at once may work
+    final: bool = False  # credentials or a host key were refused; trying again could lock the account
+
+
+class Connection(Protocol):
+    socket: socket.socket  # the command's stdin and stdout
+
+    def complaint(self) -> str:
+        """The end of what the transport and the command wrote to stderr."""
+
+    async def close(self, patience: float = 0) -> None:
+        """End the connection, after giving the command `patience` seconds to end by itself."""
+
+
+class Transport:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    async def open(self, host: Host, argv: Sequence[str]) -> Connection:
+        raise NotImplementedError
+
+    async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
+        """Held from `open` until the login is through, to bound the logins that one server sees at once."""
+        return contextlib.nullcontext()
+
+    def explain(self, host: Host, complaint: str) -> Refusal:
+        return Refusal(last_lines(complaint) or "the connection closed")
+
+
+def last_lines(text: str) -> str:
+    return "; ".join([line.strip() for line in text.splitlines() if line.strip()][-3:])
+
+
+class ProcessConnection:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            fd = theirs.fileno()
+            # With no controlling terminal, nothing it starts can wait at a prompt that nobody sees.
+            self._process = subprocess.Popen(
+                argv, stdin=fd, stdout=fd, stderr=subprocess.PIPE, env=env, start_new_session=True
+            )
+        assert self._process.stderr
+        self._stderr = self._process.stderr
+        self._complaint = b""
+        os.set_blocking(self._stderr.fileno(), False)
+        asyncio.get_running_loop().add_reader(self._stderr, self._read_stderr)
+
+    def complaint(self) -> str:
+        return self._complaint.decode(errors="replace")
+
+    async def close(self, patience: float = 0) -> None:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + patience
+        try:
+            while self._process.poll() is None and loop.time() < deadline:
+                await asyncio.sleep(0.003)
+        finally:
+            if self._process.poll() is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGKILL)  # its group: a jump host is a second ssh
+                self._process.wait()
+            if not self._stderr.closed:
+                self._read_stderr()
+            if not self._stderr.closed:
+                self._close_stderr()
+
+    def _read_stderr(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            data = os.read(self._stderr.fileno(), 1 << 16)
+            self._complaint = (self._complaint + data)[-_MAX_COMPLAINT:]
+            if not data:
+                self._close_stderr()
+
+    def _close_stderr(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._stderr)
+        self._stderr.close()

@@ -1,0 +1,95 @@
+"""The system's ssh, since nothing else honours a user's whole setup."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+
+from clusterdash.hosts.model import Host
+from clusterdash.job.model import Job
+from clusterdash.transports.base import Connection, ProcessConnection, Refusal, Transport, last_lines
+
+LOGINS_PER_SERVER = 8  # a stock sshd starts dropping connections at 10 (MaxStartups)
+LOGINS_IN_ALL = 64
+
+_REFUSALS = (
+    (
+        r"REMOTE HOST IDENTIFICATION HAS CHANGED|Host key for .* has changed",
+        Refusal("its host key has changed", "If you expected that, remove the old key: ssh-keygen -R HOST", final=True),
+    ),
+    (
+        r"Host key verification failed",
+        Refusal("its host key is not known", "Log in once with ssh, check the fingerprint and accept it", final=True),
+    ),
+    (
+        r"Permission denied \(.*\)|Too many authentication failures",
+        Refusal("the login was refused: {}", "Set up a key (ssh-copy-id), or unlock yours (ssh-add)", final=True),
+    ),
+    (r"Could not resolve hostname.*", Refusal("its name is not known", "Check the spelling, or ~/.ssh/config")),
+    (r"Connection refused", Refusal("the connection was refused", "Check the port, and that sshd runs there")),
+    (r"(?:Connection|Operation) timed out|No route to host|Network is unreachable", Refusal("{}", "Is the host up?")),
+    (r"open failed: .*", Refusal("the jump host cannot reach it: {}", "Check the name as the jump host knows it")),
+    (
+        r"(?:kex|ssh)_exchange_identification.*|Connection (?:reset|closed) by .*",
+        Refusal("sshd dropped the connection: {}", "Check its MaxStartups and its log", busy=True),
+    ),
+)
+
+
+class Ssh(Transport):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._per_server: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_SERVER))
+        self._in_all = asyncio.Semaphore(LOGINS_IN_ALL)
+        self._first_hops: dict[object, str] = {}
+
+    async def open(self, host: Host, argv: Sequence[str]) -> Connection:
+        # BatchMode does not reach the ssh that runs a ProxyJump; this does.
+        env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
+        return ProcessConnection([*self._command(host), shlex.join(argv)], env)
+
+    async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
+        if len(self.job.hosts) <= LOGINS_PER_SERVER:
+            return contextlib.nullcontext()
+        if host.identity not in self._first_hops:
+            self._first_hops[host.identity] = await asyncio.to_thread(self._first_hop, host)
+        return self._turn_at(self._first_hops[host.identity])
+
+    def explain(self, host: Host, complaint: str) -> Refusal:
+        for pattern, refusal in _REFUSALS:
+            if found := re.search(pattern, complaint):
+                return refusal._replace(reason=refusal.reason.format(found[0].strip()))
+        return Refusal(last_lines(complaint) or "the connection closed", "Check that plain `ssh HOST true` works")
+
+    @contextlib.asynccontextmanager
+    async def _turn_at(self, server: str) -> AsyncIterator[None]:
+        async with self._per_server[server], self._in_all:
+            yield
+
+    def _command(self, host: Host, *more: str) -> list[str]:
+        job = self.job
+        command = ["ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "RemoteCommand=none", *more]
+        given = {"-F": job.ssh_config, "-i": job.ssh_identity, "-p": host.port or job.ssh_port, "-l": host.user}
+        for flag, value in [*given.items(), *(("-o", option) for option in job.ssh_options)]:
+            if value:
+                command += [flag, str(value)]
+        return [*command, "--", host.name]
+
+    def _first_hop(self, host: Host) -> str:
+        """The sshd that a connection to `host` meets first, as the user's configuration has it."""
+        try:
+            listing = subprocess.run(self._command(host, "-G"), capture_output=True, timeout=10, check=False).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            listing = b""
+        config = dict(line.partition(" ")[::2] for line in listing.decode(errors="replace").splitlines())
+        proxy = config.get("proxyjump", "").split(",")[0] or config.get("proxycommand")
+        return proxy or f"{config.get('hostname')}:{config.get('port')}"
+
+
+TRANSPORT = Ssh

@@ -1,0 +1,157 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import clusterdash
+from tests.harness import User, by_rank, wait_for
+from tests.lab import FRAMEWORK_PYTHON, Lab
+
+
+def test_ddp_trains_on_four_rough_hosts_with_no_options(lab, user):
+    user.write("hosts", "node1 slots=2\nnode2\nnode3:1\nroot@10.77.1.4 port=22")
+    lines = by_rank(user.run("--hostfile", "hosts", user.program("ddp.py")).stdout)
+    hosts = ["node1", "node1", "node2", "node3", "node4"]
+    assert lines == {rank: [f"{host} sum=15 weights=[1.0, 1.0, 1.0, 1.0]"] for rank, host in enumerate(hosts)}
+    assert not lab.leftovers()
+
+
+def test_two_runs_at_once_do_not_meet_and_localhost_is_no_master_address(user):
+    script = user.program("ddp.py")
+    clients = [user.start("--hosts", hosts, script) for hosts in ("localhost,node2", "localhost,node2,node3")]
+    assert [client.wait(120) for client in clients] == [0, 0]
+    assert [client.stdout.count(total) for client, total in zip(clients, ("sum=3 ", "sum=6 "), strict=True)] == [2, 3]
+    assert "meeting at 10.77.0.1:" in clients[0].stderr
+
+
+def test_every_login_shell_and_what_is_forwarded(lab, user):
+    for host, shell, startup in (
+        ("node2", "zsh", ".zshenv"),
+        ("node3", "fish", ".config/fish/config.fish"),
+        ("node4", "tcsh", ".tcshrc"),
+    ):
+        passwd = lab.directory / host / "passwd"
+        passwd.write_text(passwd.read_text().replace("/bin/bash", shutil.which(shell), 1))
+        (lab.home(host) / startup).parent.mkdir(parents=True, exist_ok=True)
+        (lab.home(host) / startup).write_text("printf 'a greeting with no newline'\n")
+    arguments = ["", "a b", "$HOME!! `x` '\"\\", "\n", os.fsdecode(b"\xff")]
+    env = {"NCCL_DEBUG": "INFO", "UNRELATED": "1", "ASKED": "$x y"}
+    output = user.run("--hosts", "node[1-4]", "--env", "ASKED", user.program("dump.py"), *arguments, env=env).stdout
+    ranks = [json.loads(lines[0]) for _, lines in sorted(by_rank(output).items())]
+    assert [Path(rank["env"]["SHELL"]).name for rank in ranks] == ["bash", "zsh", "fish", "tcsh"]
+    for rank in ranks:
+        assert rank["argv"] == arguments and rank["cwd"] == str(user.cwd)
+        assert [rank["env"].get(name) for name in env] == ["INFO", None, "$x y"]
+        assert rank["env"]["PATH"].startswith(os.path.dirname(FRAMEWORK_PYTHON) + ":")
+        assert (rank["env"]["MASTER_ADDR"], rank["env"]["GLOO_SOCKET_IFNAME"]) == ("10.77.1.1", "eth0")
+
+
+def test_failed_logins_are_all_explained_with_no_prompt(lab, user):
+    (lab.home("node2") / ".ssh/authorized_keys").write_text("")
+    known = lab.home("head") / ".ssh/known_hosts"
+    lines = [line for line in known.read_text().splitlines() if not line.startswith(("node3", "node4", "10.77.1.3"))]
+    known.write_text("\n".join([*lines, "node4 " + (lab.directory / "id_ed25519.pub").read_text()]))
+    terminal = user.terminal(
+        "--no-tui", "--hosts", "node[1-4],nowhere,10.77.1.1 port=9", "touch", "started", size=(200, 30)
+    )
+    assert terminal.wait() == 1
+    for words in (
+        "node2: the login was refused",
+        "node3: its host key is not known",
+        "node4: its host key has changed",
+        "nowhere: its name is not known",
+        "10.77.1.1: the connection was refused",
+    ):
+        assert words in terminal.text
+    assert not (user.cwd / "started").exists() and not lab.leftovers()
+
+
+def test_a_login_that_hangs_times_out(lab, user):
+    (lab.home("node2") / ".bashrc").write_text("read a; read b")
+    assert (
+        "node2: no answer within 2 s"
+        in user.run("--hosts", "node[1-2]", "--connect-timeout", "2", "true", status=1).stderr
+    )
+
+
+def test_a_script_missing_on_some_hosts_names_them(lab, user):
+    (lab.directory / "node1/tmp/only-here.py").write_text("open('started', 'w')")
+    assert "node[2-4]: there is no script" in user.refused("--hosts", "node[1-4]", "/tmp/only-here.py")
+    assert not (user.cwd / "started").exists() and not lab.leftovers()
+
+
+def test_a_firewall_is_named_instead_of_hanging(lab, user):
+    lab.firewall("node1", "ip saddr 10.77.1.3 tcp dport != 22 reject with tcp reset")
+    assert "node3: cannot reach node1" in user.run("--hosts", "node[1-4]", "true", status=1).stderr
+
+
+def test_hosts_with_differently_named_interfaces_and_a_dead_network(lab, user):
+    lab("on", "node2", "sh", "-c", "ip link set eth0 down; ip link set eth0 name eno7; ip link set eno7 up")
+    lab(
+        "on",
+        "node1",
+        "sh",
+        "-c",
+        "ip link add aaa0 type veth peer name aaa1; ip addr add 10.77.9.1/32 dev aaa0; ip link set aaa0 up",
+    )
+    lab.firewall("node1", "ip daddr 10.77.9.1 drop")
+    done = user.run("--hosts", "node[1-2]", user.program("ddp.py"))
+    assert done.stdout.count("sum=3 ") == 2 and "meeting at 10.77.1.1:" in done.stderr
+
+
+def test_hosts_that_share_only_ipv6(lab, user):
+    for number in (1, 2):
+        lab("on", f"node{number}", "ip", "addr", "add", f"fd77::{number}/64", "dev", "eth0", "nodad")
+        lab.firewall(f"node{number}", "ip saddr 10.77.1.0/24 drop")
+    shutil.copy(Path(clusterdash.__file__).with_name("demo") / "train.py", user.cwd)
+    done = user.run("--hosts", "node[1-2]", "--env", "DEMO_STEP_TIME=0", "train.py")
+    assert "meeting at fd77::1" in done.stderr and done.stdout.count("done: weights") == 2
+
+
+def test_many_hosts_through_one_jump_host():
+    with Lab(25) as lab, tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+        user = User(Path(directory), lab.head, FRAMEWORK_PYTHON)
+        (lab.home("head") / ".ssh/config").write_text("Host node* !node25\n  ProxyJump node25\n")
+        lines = by_rank(user.run("--hosts", "node[1-24]", "sh", "-c", "echo ${SSH_CLIENT%% *}").stdout)
+        assert lines == {rank: ["10.77.1.25"] for rank in range(24)}
+        assert "MaxStartups" not in (lab.directory / "node25/log").read_text()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_on_any_host(lab, user, number):
+    client = user.start("--hosts", "node[1-3]:2", user.program("family.py"))
+    client.expect("pids", 6)
+    client.signal(number)
+    wait_for(lambda: user.status()["state"] == "stopped")
+    assert not lab.leftovers()
+
+
+def test_stop_names_a_host_that_it_could_not_confirm(lab, user):
+    user.run("--detach", "--hosts", "node[1-2]", "sleep", "600")
+    lab("cut", "node2")
+    assert "could not be confirmed gone on node2" in user.run("stop", status=1).stderr
+    assert not lab.leftovers(["node1"])
+
+
+def test_a_full_disk_costs_output_but_not_the_job(user):
+    small = user.cwd / "small"
+    small.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", small], check=True)
+    try:
+        script = user.script("""
+            print(("x" * 99 + "\\n") * 400_000, end="")
+            time.sleep(1)
+            with open("small/checkpoint", "wb") as file: file.write(bytes(6 << 20))
+            os.system("cat /dev/zero > small/rest 2>/dev/null")
+            raise SystemExit(9)
+        """)
+        done = user.run("--hosts", "node1", "--log-dir", "small", script, status=9)
+        assert "of output could not be kept" in done.stderr
+        assert user.status()["lost_bytes"] + len(user.log(0)) == 40_000_000
+    finally:
+        subprocess.run(["umount", small], check=True)

@@ -1,0 +1,210 @@
+import os
+import re
+import signal
+import tempfile
+
+import pytest
+
+from tests.harness import alive, by_rank, wait_for
+
+TWO_HOSTS = ("--transport", "local", "--hosts", "a:1,b:1")
+SAVES = """
+    def save(*_):
+        print("saving")
+        time.sleep(float(sys.argv[1]))
+        print("saved")
+        sys.exit(0)
+    signal.signal(signal.SIGTERM, save)
+    print("ready", os.getpid())
+    time.sleep(600)
+"""
+WAITS = """
+    print("ready", os.getpid())
+    while not os.path.exists("go"): time.sleep(0.02)
+    print("went on")
+    sys.exit(int(sys.argv[1]) if sys.argv[1:] else 0)
+"""
+
+
+def pids(client):
+    return [int(pid) for line in re.findall(r"(?:pids|ready) (.*)", client.stdout) for pid in line.split()]
+
+
+def test_a_failure_ends_with_one_short_report(user):
+    script = user.script("""
+        def load(): raise ValueError("bad [batch]")
+        if RANK == 2: load()
+        time.sleep(600)
+    """)
+    report = user.run("--transport", "local", "--hosts", "a:2,b:2", script, status=1).stderr.rpartition(
+        "clusterdash: "
+    )[2]
+    assert report.startswith("rank 2 on b exited with status 1\n    Traceback")
+    assert "in load" in report and "ValueError: bad [batch]" in report and "then stopped: ranks 0-1,3" in report
+    verdict = user.status()["verdict"]
+    assert (verdict["rank"], verdict["host"]) == (2, "b") and "ValueError" in verdict["summary"]
+
+
+@pytest.mark.parametrize(
+    ("death", "status", "words"),
+    [("sys.exit(42)", 42, "exited with status 42"), ("os.kill(os.getpid(), 9)", 137, "was killed by SIGKILL")],
+)
+def test_the_exit_status_is_the_culprits(user, death, status, words):
+    done = user.run(*TWO_HOSTS, user.script(f"if RANK: {death}\ntime.sleep(600)"), status=status)
+    assert f"rank 1 on b {words}" in done.stderr
+
+
+def test_a_victim_that_exits_first_is_not_blamed(user):
+    script = user.script("""
+        import atexit
+        if RANK:
+            atexit.register(lambda: (open("dying", "w"), time.sleep(600)))
+            raise KeyError("the real one")
+        while not os.path.exists("dying"): time.sleep(0.02)
+        raise RuntimeError("Connection closed by peer")
+    """)
+    user.run(*TWO_HOSTS, script, status=1)
+    assert "rank 1 on b raised an exception: KeyError" in user.status()["verdict"]["summary"]
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 1)])
+def test_a_signal_gives_ranks_time_to_save(user, number, status):
+    client = user.start(*TWO_HOSTS, user.script(SAVES), "0.5")
+    client.expect("ready", 2)
+    client.signal(number)
+    assert client.wait() == status
+    assert client.stdout.count("saved") == 2 and user.status()["state"] == "stopped"
+
+
+def test_a_rank_behind_a_shell_script_gets_its_grace_too(user):
+    client = user.start("sh", "-c", f"python {user.script(SAVES)} 2.5; echo unreachable")
+    client.expect("ready")
+    client.signal(signal.SIGINT)
+    assert client.wait() == 130
+    assert by_rank(client.stdout)[0][1:] == ["saving", "saved"]
+
+
+@pytest.mark.parametrize(("grace", "interrupts"), [("0.3", 1), ("600", 2)])
+def test_the_end_of_the_grace_or_a_second_ctrl_c_kills(user, grace, interrupts):
+    client = user.start("--grace", grace, user.script(SAVES), "600")
+    for word in ("ready", "saving")[:interrupts]:
+        client.expect(word)
+        client.signal(signal.SIGINT)
+    assert client.wait() == 130
+    assert "saved" not in client.stdout and not any(map(alive, pids(client)))
+
+
+@pytest.mark.parametrize("ending", ["success", "interrupt", "client killed", "agent killed"])
+def test_no_descendant_and_no_file_is_left(user, ending):
+    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        lifetime = "0" if ending == "success" else "600"
+        client = user.start(*TWO_HOSTS, user.program("family.py"), lifetime, env={"TMPDIR": temporary})
+        client.expect("pids", 2)
+        family = pids(client)
+        if ending == "agent killed":
+            os.kill(int(os.popen(f"ps -o ppid= -p {family[0]}").read()), signal.SIGKILL)
+            # With its environment wiped and every ancestor dead, nothing marks this one as ours.
+            os.kill(family[2], signal.SIGKILL)
+        elif ending != "success":
+            client.signal(signal.SIGINT if ending == "interrupt" else signal.SIGKILL)
+        assert client.wait() == {"success": 0, "interrupt": 130, "client killed": -9, "agent killed": 1}[ending]
+        wait_for(lambda: user.status()["exit_status"] is not None)
+        assert not any(map(alive, family)) and not os.listdir(temporary)
+        wait_for(lambda: not alive(user.events("EngineStarted")[0]["pid"]))
+
+
+def test_a_closed_terminal_leaves_the_job_running_and_attach_returns(user):
+    terminal = user.terminal("--no-tui", user.script(WAITS), "5")
+    terminal.expect("ready")
+    os.close(terminal.fd)
+    terminal.process.wait(10)
+    viewer = user.start("attach")
+    viewer.expect("ready")
+    assert user.status()["state"] == "running"
+    user.write("go", "")
+    assert viewer.wait() == 5 and "went on" in viewer.stdout
+
+
+def test_nohup_keeps_the_client(user):
+    client = user.start(user.script(WAITS), before=["nohup"])
+    client.expect("ready")
+    client.signal(signal.SIGHUP)
+    user.write("go", "")
+    assert client.wait() == 0 and "went on" in client.stdout
+
+
+def test_ctrl_c_in_a_viewer_only_leaves(user):
+    user.run("--detach", user.script(WAITS))
+    viewer = user.terminal("attach", "--no-tui")
+    viewer.expect("ready")
+    viewer.type("\x03")
+    assert viewer.wait() == 130 and user.status()["state"] == "running"
+
+
+def test_user_signals_reach_the_ranks(user):
+    script = user.script(
+        "for s in (signal.SIGUSR1, signal.SIGUSR2): signal.signal(s, lambda n, _: print(signal.Signals(n).name))\nprint('ready'); time.sleep(600)"
+    )
+    client = user.start(*TWO_HOSTS, script)
+    client.expect("ready", 2)
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        client.signal(number)
+        client.expect(number.name, 2)
+
+
+def test_stop_ends_only_the_run_that_is_named(user):
+    script = user.script(WAITS)
+    first = user.run("--detach", "--name", "first", "--log-dir", "elsewhere", script).stdout.strip()
+    user.run("--detach", "--name", "second", script)
+    assert "2 runs are live" in user.refused("stop")
+    user.run("stop", "first")
+    assert {run["name"]: run["state"] for run in user.json("ls", "--json")} == {"first": "stopped", "second": "running"}
+    assert first in user.run("ls", "--log-dir", "elsewhere").stdout
+    user.run("stop")
+    assert "stopped" in user.run("status", "second").stdout
+    assert "Did you mean second" in user.refused("status", "secnod")
+
+
+def test_a_killed_engine_is_resumed_with_no_line_lost_or_doubled(user):
+    script = user.script("""
+        n = 0
+        while not os.path.exists("go"):
+            print(n); n += 1
+            time.sleep(0.0005)
+        print("total", n)
+    """)
+    client = user.start(*TWO_HOSTS, script)
+    client.expect("] 100\n", 2)
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    client.expect("connected again", 2)
+    user.write("go", "")
+    assert client.wait() == 0
+    for lines in by_rank(client.stdout).values():
+        assert lines == [*map(str, range(len(lines) - 1)), f"total {len(lines) - 1}"]
+
+
+def test_stop_resumes_an_engine_that_died_unwatched(user):
+    user.run("--detach", user.script(WAITS))
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    wait_for(lambda: user.status()["state"] == "unattended")
+    rank = user.status()["ranks"][0]["pid"]
+    assert alive(rank)
+    user.run("stop")
+    assert not alive(rank) and user.status()["state"] == "stopped"
+
+
+def test_ranks_end_by_themselves_after_the_unattended_timeout(user):
+    user.run("--detach", "--unattended-timeout", "2", user.script(WAITS))
+    rank = user.status()["ranks"][0]["pid"]
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    wait_for(lambda: not alive(rank))
+
+
+def test_each_attempt_keeps_its_own_logs(user):
+    script = user.script(
+        "count = os.environ['TORCHELASTIC_RESTART_COUNT']; print('try', count); sys.exit(count != '2')"
+    )
+    user.run("--max-restarts", "1", script, status=1)
+    user.run("--max-restarts", "5", script)
+    assert [user.log(0, attempt=number) for number in range(3)] == [b"try 0\n", b"try 1\n", b"try 2\n"]
+    assert user.run("logs", "--attempt", "1").stdout == "[0] try 1\n"
