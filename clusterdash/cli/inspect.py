@@ -56,7 +56,7 @@ def status(settings: Settings, words: list[str]) -> int:
         ("run", f"{state.id}  {state.name}"),
         ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
         ("command", shlex.join(summary["command"])),
-        ("round", f"{summary['round']}; restarts: {state.restarts} of {state.created.job['max_restarts']}"),
+        ("round", f"{summary['round']}; restarts: {state.restarts} of {state.max_restarts}"),
         ("logs", run.path),
     ]
     print(table(facts), table([("HOST", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")

@@ -27,8 +27,26 @@ class EngineStarted(NamedTuple):
 
 class HostChanged(NamedTuple):
     host: str
-    state: str  # ready, unreachable, lost or failed
+    state: str  # connecting, ready, unreachable (by us), suspect (by its peers too), lost, failed or removed
     detail: str = ""
+
+
+class HostAdded(NamedTuple):
+    host: str
+    description: Mapping[str, Any]
+
+
+class RendezvousChanged(NamedTuple):
+    round: int
+    phase: str  # gathering, preparing, running, ending or closed
+    roles: Mapping[str, str]  # only those that changed: participant, waiting, spare, dead, or "" for none
+    reasons: Mapping[str, str]  # why each newly dead node is
+    min_nodes: int
+    max_nodes: int
+    restarts: int
+    cause: str = ""  # why the round ends, or the last one did: failure, shrink, grow or request
+    participants: Sequence[str] | None = None  # by node rank, when that changed
+    last_call: float | None = None  # seconds left of a last call that is under way
 
 
 class AttemptStarted(NamedTuple):
@@ -36,6 +54,7 @@ class AttemptStarted(NamedTuple):
     restarts: int
     hosts: Sequence[str]  # by rank
     master: str = ""
+    round: int = 0  # differs from `attempt` where a launcher joined others late
 
 
 class RankStarted(NamedTuple):
@@ -60,7 +79,7 @@ class OutputLost(NamedTuple):
 
 
 class Stopping(NamedTuple):
-    reason: str  # interrupted, stopped or abandoned, which end the run; or failure
+    reason: str  # interrupted, stopped or abandoned end the run; a rendezvous's cause ends only the round
     grace: float
 
 
@@ -84,6 +103,8 @@ Event = (
     Created
     | EngineStarted
     | HostChanged
+    | HostAdded
+    | RendezvousChanged
     | AttemptStarted
     | RankStarted
     | RankExited

@@ -31,7 +31,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             why = {"failure": "a rank failed; ", "abandoned": "the launching process died; "}.get(event.reason, "")
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
-        case events.AttemptEnded() if event.verdict and state.restarts < state.created.job["max_restarts"]:
+        case events.AttemptEnded() if event.verdict and state.restarts < state.max_restarts:
             return str(event.verdict["summary"])
         case events.OutputLost() if state.lost_bytes == event.size:
             return "the disk is nearly full, so some output is not kept. The job goes on"

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from clusterdash.runs import events
 
-ENDED = ("succeeded", "failed", "stopped")
+_ENDS_THE_RUN = ("interrupted", "stopped", "abandoned")
 
 
 class RankState:
-    def __init__(self, rank: int, host: str) -> None:
+    def __init__(self, rank: int, host: str, ours: bool) -> None:
         self.rank, self.host = rank, host
+        self.ours = ours  # else another launcher runs it, and has its logs
         self.pid: int | None = None
         self.exit: events.RankExited | None = None
         self.exited_at: float | None = None
 
     @property
     def state(self) -> str:
+        if not self.ours:
+            return "remote"
         if not self.exit:
             return "running" if self.pid else "starting"
         if self.exit.stopped:
@@ -27,18 +30,43 @@ class RankState:
 
 
 class AttemptState:
-    def __init__(self, started_at: float, event: events.AttemptStarted) -> None:
-        self.number, self.master, self.started_at = event.attempt, event.master, started_at
-        self.ranks = [RankState(rank, host) for rank, host in enumerate(event.hosts)]
+    def __init__(self, started_at: float, event: events.AttemptStarted, our_hosts: Container[str]) -> None:
+        self.number, self.round, self.master, self.started_at = event.attempt, event.round, event.master, started_at
+        self.ranks = [RankState(rank, host, host in our_hosts) for rank, host in enumerate(event.hosts)]
+        self.our_size = sum(rank.ours for rank in self.ranks)
         self.hosts = list(dict.fromkeys(event.hosts))
         self.started = 0
         self.exits: list[RankState] = []  # in the order in which the engine heard of them
         self.failed = False
         self.end: events.AttemptEnded | None = None
+        self.ended_at: float | None = None
+        self.cause = ""  # why it was ended early, if it was
 
     @property
     def all_exited(self) -> bool:
-        return len(self.exits) == len(self.ranks)
+        return len(self.exits) == self.our_size
+
+
+class RendezvousState:
+    def __init__(self) -> None:
+        self.round, self.phase, self.cause = 0, "gathering", ""
+        self.min_nodes = self.max_nodes = 0
+        self.participants: Sequence[str] = ()  # by node rank
+        self.last_call_ends: float | None = None
+        self.roles: dict[str, str] = {}
+        self.reasons: dict[str, str] = {}
+
+    def named(self, role: str) -> list[str]:
+        """The nodes that are waiting, spare or dead."""
+        return [name for name, own in self.roles.items() if own == role]
+
+    def apply(self, time: float, event: events.RendezvousChanged) -> None:
+        self.round, self.phase, self.cause = event.round, event.phase, event.cause
+        self.min_nodes, self.max_nodes = event.min_nodes, event.max_nodes
+        self.participants = self.participants if event.participants is None else event.participants
+        self.last_call_ends = None if event.last_call is None else time + event.last_call
+        self.roles.update(event.roles)
+        self.reasons.update(event.reasons)
 
 
 class RunState:
@@ -47,6 +75,7 @@ class RunState:
         self.started_at = self.updated_at = 0.0
         self.engine: events.EngineStarted | None = None
         self.hosts: dict[str, events.HostChanged] = {}
+        self.rendezvous = RendezvousState()
         self.attempts: list[AttemptState] = []
         self.restarts = 0
         self.stopping: events.Stopping | None = None
@@ -63,6 +92,10 @@ class RunState:
         return str(self.created.job.get("name", ""))
 
     @property
+    def max_restarts(self) -> int:
+        return int(self.created.job.get("max_restarts", 0))
+
+    @property
     def attempt(self) -> AttemptState | None:
         return self.attempts[-1] if self.attempts else None
 
@@ -72,7 +105,7 @@ class RunState:
 
     @property
     def stop_requested(self) -> bool:
-        return self.stopping is not None and self.stopping.reason != "failure"
+        return self.stopping is not None and self.stopping.reason in _ENDS_THE_RUN
 
     @property
     def verdict(self) -> Mapping[str, Any] | None:
@@ -105,8 +138,13 @@ class RunState:
                 self.engine = event
             case events.HostChanged():
                 self.hosts[event.host] = event
+            case events.HostAdded():
+                self.hosts[event.host] = events.HostChanged(event.host, "connecting")
+            case events.RendezvousChanged():
+                self.rendezvous.apply(time, event)
+                self.restarts = event.restarts
             case events.AttemptStarted():
-                self.attempts.append(AttemptState(time, event))
+                self.attempts.append(AttemptState(time, event, self.hosts))
                 self.restarts = event.restarts
             case events.RankStarted() if rank := self.rank(event.attempt, event.rank):
                 self.attempts[event.attempt].started += rank.pid is None
@@ -120,8 +158,10 @@ class RunState:
             case events.Stopping():
                 self.kill_at = min(self.kill_at, time + event.grace) if self.stopping else time + event.grace
                 self.stopping = event
+                if self.attempt and not self.attempt.end:
+                    self.attempt.cause = self.attempt.cause or event.reason
             case events.AttemptEnded() if self.attempt:
-                self.attempt.end = event
+                self.attempt.end, self.attempt.ended_at = event, time
                 self.stopping = self.stopping if self.stop_requested else None
             case events.Finished():
                 self.finished = event

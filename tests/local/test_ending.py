@@ -142,9 +142,12 @@ def test_ctrl_c_in_a_viewer_only_leaves(user):
 
 
 def test_user_signals_reach_the_ranks(user):
-    script = user.script(
-        "for s in (signal.SIGUSR1, signal.SIGUSR2): signal.signal(s, lambda n, _: print(signal.Signals(n).name))\nprint('ready'); time.sleep(600)"
-    )
+    script = user.script("""
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, lambda number, _: print(signal.Signals(number).name))
+        print("ready")
+        time.sleep(600)
+    """)
     client = user.start(*TWO_HOSTS, script)
     client.expect("ready", 2)
     for number in (signal.SIGUSR1, signal.SIGUSR2):
@@ -176,7 +179,7 @@ def test_a_killed_engine_is_resumed_with_no_line_lost_or_doubled(user):
     client = user.start(*TWO_HOSTS, script)
     client.expect("] 100\n", 2)
     os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
-    client.expect("connected again", 2)
+    client.expect("a new one takes over")
     user.write("go", "")
     assert client.wait() == 0
     for lines in by_rank(client.stdout).values():

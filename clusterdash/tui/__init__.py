@@ -1,0 +1,1 @@
+"""The Textual interface. It shows what is in the run directory, and sends commands to the engine."""
