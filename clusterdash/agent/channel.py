@@ -52,9 +52,9 @@ class Channel:
             self._courier.close()
         self._fds = self._courier = None
 
-    def beat(self) -> None:
+    def beat(self, news: wire.Message) -> None:
         """A heartbeat goes ahead of all waiting output."""
-        self._urgent = self._urgent or wire.message_frame({"type": "heartbeat", "clock": time.monotonic()})
+        self._urgent = self._urgent or wire.message_frame({"type": "heartbeat", "clock": time.monotonic(), **news})
 
     def flush(self) -> None:
         while self._fds:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import sys
-import types
 
 from clusterdash.agent import interfaces, wire
 from clusterdash.agent.processes import which
@@ -41,23 +39,6 @@ def inspect(wanted: wire.Message) -> wire.Message:
         "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "network_settings": _network_settings(),
     }
-
-
-def count_gpus(pynvml_source: bytes) -> int:
-    """Ask NVML, through the copy of pynvml that the engine sent."""
-    module = sys.modules["pynvml"] = types.ModuleType("pynvml")
-    nvml = vars(module)
-    exec(pynvml_source, nvml)
-    try:
-        nvml["nvmlInit"]()
-        try:
-            return int(nvml["nvmlDeviceGetCount"]())
-        finally:
-            nvml["nvmlShutdown"]()
-    except nvml["NVMLError"] as error:
-        if error.value == nvml["NVML_ERROR_DRIVER_NOT_LOADED"]:  # the library is installed, but there is no GPU
-            return 0
-        raise OSError(f"cannot count the GPUs: {error}. Mend the driver, or give --nproc-per-node") from None
 
 
 def _has_nvidia_driver() -> bool:

@@ -10,7 +10,7 @@ import socket
 import sys
 import time
 
-from clusterdash.agent import door, facts, network, processes, wire
+from clusterdash.agent import door, facts, network, processes, telemetry, wire
 from clusterdash.agent.attempt import Attempt
 from clusterdash.agent.channel import Channel
 from clusterdash.agent.loop import Loop
@@ -38,6 +38,7 @@ class Agent:
         self._ports = network.PortKeeper()
         self._beacon: network.Listener | None = None
         self._attempt: Attempt | None = None
+        self._sampler: telemetry.Sampler | None = None
         self._keepsake = ""
         self._last_request = 0
         self._dismissed = False  # no engine will want what is left
@@ -89,7 +90,7 @@ class Agent:
 
     def _tick(self) -> None:
         self._loop.later(HEARTBEAT, self._tick)
-        self._channel.beat()
+        self._channel.beat({"sample": self._sampler and self._sampler.take()})
         alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
         if limit is not None and alone_for > limit:
             self._terminated()
@@ -141,7 +142,14 @@ class Agent:
         reply({**found, "beacon_port": self._beacon and self._beacon.port})
 
     def _do_count_gpus(self, request: wire.Message, reply: Reply) -> None:
-        reply(facts.count_gpus(request["data"]))
+        reply(telemetry.count_gpus(request["data"]))
+
+    def _do_sample(self, request: wire.Message, reply: Reply) -> None:
+        self._sampler = self._sampler or telemetry.Sampler(request["data"], self._rank_pids)
+        reply()
+
+    def _rank_pids(self) -> dict[int, int]:
+        return {rank.pid: rank.number for rank in self._attempt.running} if self._attempt else {}
 
     def _do_probe(self, request: wire.Message, reply: Reply) -> None:
         network.Probe(self._loop, request["targets"], request["timeout"], reply)

@@ -13,6 +13,7 @@ from clusterdash.job.model import Job
 from clusterdash.runs import events
 from clusterdash.runs.directory import STREAM_FILES
 from clusterdash.runs.recorder import Recorder
+from clusterdash.runs.telemetry import TelemetryRecorder
 
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
@@ -31,6 +32,7 @@ class Cluster:
         self.survivors: dict[str, list[int]] = {}  # for each host that has ended the attempt: what it could not kill
         self._unreachable_for: dict[str, float] = {}
         self._changed = asyncio.Event()
+        self._telemetry = TelemetryRecorder(recorder.run)
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -46,6 +48,7 @@ class Cluster:
             await asyncio.sleep(TICK)
             for link in self.links.values():
                 link.tick()
+            self._telemetry.tick({label: link.silence for label, link in self.links.items()})
             # If no host answers, it is our own link that is down, and nobody is dead.
             if any(link.state == "ready" for link in self.links.values()):
                 for label in list(self._unreachable_for):
@@ -80,7 +83,10 @@ class Cluster:
 
     def on_message(self, link: Link, message: Message) -> None:
         kind, attempt = message["type"], self._state.attempt
-        if kind == "ended":
+        if kind == "heartbeat":
+            if message["sample"]:
+                self._telemetry.record(link.label, message["sample"])
+        elif kind == "ended":
             if attempt and message["attempt"] == attempt.number:
                 self.survivors[link.label] = message["survivors"]
                 self._changed.set()

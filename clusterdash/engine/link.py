@@ -93,6 +93,11 @@ class Link:
             self._write(frame)
         return answer
 
+    @property
+    def silence(self) -> float:
+        """Seconds since the agent was last heard."""
+        return self._silent_ticks * TICK
+
     def tick(self) -> None:
         """Our heartbeat, and the check of theirs."""
         self._acknowledge()
@@ -211,6 +216,7 @@ class Link:
         if message["type"] == "heartbeat":
             # The quickest heartbeat tells best how the agent's monotonic clock maps onto our time of day.
             self._clock_offset = min(self._clock_offset + _CLOCK_DRIFT, time.time() - message["clock"])
+            self._listener.on_message(self, message)
         elif message["type"] != "reply":
             self._listener.on_message(self, message)
         elif (pending := self._pending.pop(message["id"], None)) and not pending[1].done():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from importlib.util import find_spec
@@ -64,7 +65,9 @@ class Survey:
             raise Unfit(*problems.missing_things(job, facts["missing"]))
         setting = job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"])
         visible = None if setting is None else [name for name in setting.replace(" ", "").split(",") if name]
-        gpus = await _count_gpus(link) if facts["nvidia"] and counts_gpus(job, link.host) else 0
+        nvml = pynvml_source() if facts["nvidia"] else b""
+        gpus = await link.request("count_gpus", data=nvml) if nvml and counts_gpus(job, link.host) else 0
+        link.request("sample", data=nvml)
         if gpus and visible is not None and not link.host.excluded_devices:
             gpus = 0 if visible == ["-1"] else len(visible)
         size, devices = share_of(job, link.host, gpus, facts["cpus"])
@@ -134,9 +137,10 @@ class Survey:
         return routes
 
 
-async def _count_gpus(link: Link) -> int:
+@functools.cache
+def pynvml_source() -> bytes:
     spec = find_spec("pynvml")
     if not spec or not spec.origin:
-        raise HostError("its GPUs cannot be counted without nvidia-ml-py. Install that here, or give --nproc-per-node")
+        raise HostError("its GPUs cannot be read without nvidia-ml-py. Install that beside clusterdash")
     with open(spec.origin, "rb") as source:
-        return int(await link.request("count_gpus", data=source.read()))
+        return source.read()
