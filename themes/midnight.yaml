@@ -1,4 +1,4 @@
-name: midnight
+# The default: soft colours on deep blue.
 dark: true
 primary: "#7aa2f7"
 secondary: "#bb9af7"

@@ -1,0 +1,250 @@
+"""The application: themes, keys, and the ways between screens."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual.app import App
+from textual.binding import BindingType
+from textual.screen import Screen
+
+from clusterdash.errors import ClusterdashError
+from clusterdash.job.options import Settings
+from clusterdash.runs import control
+from clusterdash.runs.directory import Run
+from clusterdash.runs.follow import Follower
+from clusterdash.text import plain
+from clusterdash.tui import keys, themes
+from clusterdash.tui.feed import Clock, Feed, LiveFeed, Replay
+from clusterdash.tui.paint import Palette, Row, Span, as_many_as_fit
+from clusterdash.tui.run.screen import RunScreen
+
+if TYPE_CHECKING:
+    from clusterdash.job.model import Job
+
+WIDE = 140  # columns from which side panels are shown
+
+
+class Dashboard(App[None]):
+    TITLE = "clusterdash"
+    CSS_PATH = "dashboard.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "narrow"), (WIDE, "wide")]
+    BINDINGS: ClassVar[list[BindingType]] = keys.bindings("Everywhere")
+
+    def __init__(
+        self, first: Callable[[], Screen[None]], *, log_dir: str | None = None, clock: Clock = time.time
+    ) -> None:
+        super().__init__()
+        self.log_dir, self.clock = log_dir, clock
+        self.followers: list[Follower] = []  # of every run that was opened, in order
+        self.launched: dict[str, Job | None] = {}  # by run directory: what this process started
+        self.interrupted = False  # the user stopped a job in order to quit
+        self._first = first
+        self._complaints: list[str] = []
+        self._own_keys: dict[str, str] = {}
+        self.animation_level = "none"
+        self._bindings.key_to_bindings.pop("ctrl+q", None)  # Textual's would quit without asking
+        self._bindings.bind("ctrl+q", "leave", show=False, priority=True)
+        try:
+            self.use_theme(themes.chosen())
+        except ClusterdashError as error:
+            self._complaints.append(str(error))
+            self.use_theme(themes.DEFAULT, own=False)
+
+    def get_default_screen(self) -> Screen[None]:
+        return self._first()
+
+    def on_mount(self) -> None:
+        try:
+            self._own_keys = keys.read_keymap()
+        except ClusterdashError as error:
+            self._complaints.append(str(error))
+        if self._own_keys:
+            self.set_keymap(self._own_keys)
+        for complaint in self._complaints:
+            self.complain(complaint)
+        if not self.is_headless:
+            for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+
+    def use_theme(self, name: str, *, own: bool = True) -> None:
+        theme = themes.load(name, own=own)
+        self.palette = Palette(theme)
+        self.register_theme(theme)
+        self.theme = name
+
+    def say(self, text: str) -> None:
+        self.notify(plain(text), markup=False, timeout=4)
+
+    def complain(self, text: str) -> None:
+        self.notify(plain(text), markup=False, severity="error", timeout=12)
+
+    @contextlib.contextmanager
+    def complaining(self) -> Iterator[None]:
+        """Show the errors that are meant for users, and carry on."""
+        try:
+            yield
+        except ClusterdashError as error:
+            self.complain(str(error))
+
+    def ask_below(self, label: str, accept: Callable[[str], None], *, hint: str, repeats: bool = False) -> None:
+        from clusterdash.tui.dialogs import PromptLine
+
+        self.push_screen(PromptLine(label, accept, hint=hint, repeats=repeats))
+
+    def keys_for(self, action: str) -> list[str]:
+        return [keys.spell(key) for key in self._own_keys.get(action, keys.KEYS[action].keys).split(",")]
+
+    def available(self, screen: Screen[Any]) -> dict[str, str]:
+        """The actions that a key would start right now, each with the first such key."""
+        active = screen.active_bindings
+        found: dict[str, str] = {}
+        for action, key in keys.KEYS.items():
+            for name in self._own_keys.get(action, key.keys).split(","):
+                if (entry := active.get(keys.canonical(name))) and entry.binding.id == action and entry.enabled:
+                    found.setdefault(action, keys.spell(name))
+        return found
+
+    def key_bar(self, screen: Screen[Any], actions: list[str], width: int) -> Row:
+        """Hints for those of `actions` that can be used, as many as fit before help and quit."""
+        available = self.available(screen)
+
+        def hints(wanted: list[str]) -> list[Row]:
+            return [
+                [Span(f" {available[one]}", "accent bold", one), Span(f" {keys.KEYS[one].label} ", "", one)]
+                for one in wanted
+                if one in available
+            ]
+
+        last = as_many_as_fit(hints(["help", "leave"]), width)
+        room = width - sum(len(span.text) for span in last)
+        first = as_many_as_fit(hints(actions), room)
+        return [*first, Span(" " * (room - sum(len(span.text) for span in first))), *last]
+
+    async def perform(self, action: str) -> None:
+        """Do what a key would, wherever the focus is. `action` may have arguments: `select(3)`."""
+        method = "action_" + action.partition("(")[0]
+        nodes = self.focused.ancestors_with_self if self.focused else [self.screen, self]
+        if node := next((node for node in nodes if hasattr(node, method)), None):
+            await self.run_action(action, node)
+
+    def launch(self, job: Job, log_dir: str | None = None) -> None:
+        line = control.launch(job, log_dir or self.log_dir, owner=False)
+        self.launched[line.run.path] = job
+        self._watch(Follower(line.run, line, resumes=True))
+
+    def open_run(self, path: str) -> None:
+        run = Run(path)
+        self._watch(Follower(run, control.connect_or_resume(run), resumes=True))
+
+    def show_feed(self, feed: Feed) -> None:
+        self.push_screen(RunScreen(feed))
+
+    def edit_job(self, settings: Settings) -> None:
+        from clusterdash.tui.launch.screen import LaunchScreen
+
+        self.push_screen(LaunchScreen(settings))
+
+    def _watch(self, follower: Follower) -> None:
+        self.followers.append(follower)
+        self.show_feed(LiveFeed(follower, self.clock))
+
+    def _run_screens(self) -> list[RunScreen]:
+        return [screen for screen in self.screen_stack if isinstance(screen, RunScreen)]
+
+    def _on_signal(self, number: int) -> None:
+        ours = [one for one in self._run_screens() if one.feed.run.path in self.launched and one.feed.steerable]
+        for screen in ours:
+            if number == signal.SIGTERM:
+                screen.feed.send("stop", reason="stopped")
+                screen.leaves_when_finished = True
+            else:
+                screen.feed.send("signal", name=signal.Signals(number).name, ranks=None)
+        if number == signal.SIGTERM and not ours:
+            self.exit()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "browse" or not self.screen.has_class("browser")
+
+    def action_leave(self) -> None:
+        """Screens with something to lose ask first, from the top down."""
+        if self.screen.is_modal:
+            self.screen.dismiss()
+            return
+        pending = list(self.screen_stack)
+
+        def go_on() -> None:
+            while pending:
+                if ask := getattr(pending.pop(), "before_leaving", None):
+                    ask(go_on)
+                    return
+            self.exit()
+
+        go_on()
+
+    def action_help(self) -> None:
+        from clusterdash.tui.menus import show_help
+
+        show_help(self)
+
+    def action_palette(self) -> None:
+        from clusterdash.tui.menus import show_palette
+
+        show_palette(self)
+
+    def action_choose_theme(self) -> None:
+        from clusterdash.tui.menus import choose_theme
+
+        choose_theme(self)
+
+    def action_browse(self) -> None:
+        from clusterdash.tui.browser import BrowserScreen
+
+        self.push_screen(BrowserScreen())
+
+
+def show_run(follower: Follower) -> bool:
+    """Watch a run. True if the user stopped it in order to quit.
+
+    If they ran it again meanwhile, `follower` is left following the newer run, which is the one to report on.
+    """
+    app = Dashboard(lambda: RunScreen(LiveFeed(follower)))
+    if getattr(follower, "launched", False):
+        app.launched[follower.run.path] = getattr(follower, "job", None)
+    newer = _run(app)
+    if newer:
+        follower.close()
+        vars(follower).update(vars(newer))
+    follower.skip_to_present()
+    return app.interrupted
+
+
+def show_launcher(settings: Settings) -> tuple[Follower | None, bool]:
+    """The last run that the user launched, if any, and whether they stopped it in order to quit."""
+    from clusterdash.tui.launch.screen import LaunchScreen
+
+    app = Dashboard(lambda: LaunchScreen(settings), log_dir=settings.get("log_dir"))
+    return _run(app), app.interrupted
+
+
+def show_replay(path: str, speed: float, log_dir: str | None) -> None:
+    if launched := _run(Dashboard(lambda: RunScreen(Replay(path, speed)), log_dir=log_dir)):
+        launched.close()
+
+
+def _run(app: Dashboard) -> Follower | None:
+    app.run()
+    last = next((one for one in reversed(app.followers) if one.run.path in app.launched), None)
+    for follower in app.followers:
+        follower.skip_to_present()
+        if follower is not last:
+            follower.close()
+    if app.return_code:
+        raise ClusterdashError("the dashboard crashed; any job goes on. Watch it with: clusterdash attach --no-tui")
+    return last

@@ -1,0 +1,33 @@
+"""The user's own files: the chosen theme, keys, and themes of their own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from clusterdash.errors import InputError
+from clusterdash.files import read_text
+
+
+def path(name: str) -> str:
+    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "clusterdash", name)
+
+
+def read_table(file: str, kind: str) -> Mapping[str, tuple[str, str]]:
+    """A YAML file of `name: value` lines, as each name's value and its `file:line`."""
+    import yaml
+
+    try:
+        root = yaml.compose(read_text(file, kind), Loader=yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
+        raise InputError(f"{file}:{line}: not valid YAML. Write `name: value` lines, and quote odd values.") from None
+    if root is None:
+        return {}
+    table = {}
+    for name, value in root.value if isinstance(root, yaml.MappingNode) else [(root, None)]:
+        where = f"{file}:{name.start_mark.line + 1}"
+        if not isinstance(name, yaml.ScalarNode) or not isinstance(value, yaml.ScalarNode):
+            raise InputError(f"{where}: a {kind} has only `name: value` lines. Quote a value with odd characters.")
+        table[name.value] = value.value, where
+    return table

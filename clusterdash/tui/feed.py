@@ -1,0 +1,174 @@
+"""What the run screen shows: a run directory as of now, or as of some moment in a replay."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from clusterdash.errors import ClusterdashError
+from clusterdash.runs import events
+from clusterdash.runs.directory import Run
+from clusterdash.runs.follow import Follower
+from clusterdash.runs.lines import Index
+from clusterdash.runs.metrics import Metrics
+from clusterdash.runs.narration import narrate
+from clusterdash.runs.state import RunState
+from clusterdash.runs.telemetry import LATE, TelemetryReader
+from clusterdash.text import describe_exit
+
+Clock = Callable[[], float]
+_JOURNAL = 2000
+SLOWEST, FASTEST = 1 / 8, 4096.0
+
+
+class Entry(NamedTuple):
+    time: float
+    text: str
+    look: str
+
+
+class Feed:
+    """A run that can be read but not steered."""
+
+    def __init__(self, path: str, clock: Clock = time.time) -> None:
+        self.run = Run(path)
+        self.index = Index(self.run)
+        self.metrics = Metrics(self.index)
+        self.telemetry = TelemetryReader(self.run)
+        self.journal: deque[Entry] = deque(maxlen=_JOURNAL)
+        self.notices: list[str] = []  # for the screen to show, and remove
+        self.revision = 0  # of the state
+        self.trouble = ""  # why what is shown may be out of date
+        self._clock = clock
+
+    @property
+    def state(self) -> RunState:
+        return self.run.state
+
+    @property
+    def now(self) -> float:
+        return self.state.updated_at if self.state.finished else max(self._clock(), self.state.updated_at)
+
+    @property
+    def steerable(self) -> bool:
+        return False
+
+    def heartbeat_age(self, host: str) -> float | None:
+        frame = self.telemetry.latest
+        if host not in frame.heartbeat_ages:
+            return None
+        since = self.now - frame.time
+        return frame.heartbeat_ages[host] + (since if since > LATE else 0)
+
+    def poll(self) -> None:
+        catching_up = not self.revision
+        for when, event in self.run.read_events():
+            self._apply(when, event)
+        if catching_up:
+            self.notices.clear()
+        self.index.refresh()
+        self.telemetry.refresh()
+
+    def send(self, kind: str, **fields: Any) -> None:
+        """Only a live run has an engine to hear it."""
+
+    def close(self) -> None:
+        self.index.close()
+
+    def _apply(self, when: float, event: events.Event) -> None:
+        self.state.apply(when, event)
+        self.revision += 1
+        if text := narrate(self.state, event) or _aside(self.state, event):
+            self.journal.append(Entry(when, text, _look(event)))
+            if isinstance(event, events.Notice):
+                self.notices.append(text)
+
+
+class LiveFeed(Feed):
+    def __init__(self, follower: Follower, clock: Clock = time.time) -> None:
+        # A reading of our own: the follower folds its events without showing them.
+        super().__init__(follower.run.path, clock)
+        self.follower = follower
+
+    @property
+    def steerable(self) -> bool:
+        return self.follower.line is not None and not self.state.finished
+
+    def poll(self) -> None:
+        if not self.state.finished:
+            try:
+                self.follower.wait(0)
+            except ClusterdashError as error:
+                self.trouble = str(error)
+                self.revision += 1
+            self.run.unwritten_events += self.follower.run.unwritten_events
+        revision = self.revision
+        super().poll()
+        if revision != self.revision:
+            self.follower.skip_to_present()
+
+    def send(self, kind: str, **fields: Any) -> None:
+        self.follower.send(kind, **fields)
+
+
+class Replay(Feed):
+    def __init__(self, path: str, speed: float = 1.0, clock: Clock = time.monotonic) -> None:
+        super().__init__(path, clock)
+        self._events = self.run.read_events()
+        self._applied = 0
+        self.start, self.end = (self._events[0][0], self._events[-1][0]) if self._events else (0.0, 0.0)
+        if self.index.refresh():  # of a run that goes on, output is the last that is known
+            self.end = max(self.end, self.index.chunk(self.index.total - 1).time)
+        self.speed, self.playing = min(FASTEST, max(SLOWEST, speed)), True
+        self._position = self.start
+        self._polled_at: float | None = None
+
+    @property
+    def now(self) -> float:
+        return self._position
+
+    def seek(self, when: float) -> None:
+        when = min(self.end, max(self.start, when))
+        if when < self.state.updated_at:
+            self.run.state, self._applied = RunState(), 0
+            self.journal.clear()
+        self._position = when
+
+    def poll(self) -> None:
+        now = self._clock()
+        if self.playing and self._polled_at is not None:
+            self.seek(self._position + (now - self._polled_at) * self.speed)
+            self.playing = self._position < self.end
+        self._polled_at = now
+        while self._applied < len(self._events) and self._events[self._applied][0] <= self._position:
+            self._apply(*self._events[self._applied])
+            self._applied += 1
+        self.notices.clear()
+        self.index.refresh(self._position)
+        self.telemetry.refresh(self._position)
+
+
+def _aside(state: RunState, event: events.Event) -> str | None:
+    """Events that the console leaves to its final report."""
+    match event:
+        case events.RankExited() if event.status and not event.stopped:
+            rank = state.rank(event.attempt, event.rank)
+            return f"rank {event.rank} on {rank.host if rank else '?'} {describe_exit(event.status)}"
+        case events.HostChanged(state="suspect" | "failed" | "removed"):
+            return f"{event.host} is {event.state}" + (f": {event.detail}" if event.detail else "")
+        case events.Finished():
+            return f"the run {event.state}" if event.state != "stopped" else "the run was stopped"
+    return None
+
+
+def _look(event: events.Event) -> str:
+    match event:
+        case events.RankExited() | events.AttemptEnded() | events.Finished(state="failed"):
+            return "error"
+        case events.HostChanged(state="lost" | "failed"):
+            return "error"
+        case events.HostChanged(state="unreachable" | "suspect") | events.Stopping() | events.OutputLost():
+            return "warning"
+    return ""

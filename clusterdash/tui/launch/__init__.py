@@ -1,0 +1,1 @@
+"""The launch screen: hosts, backend and job."""

@@ -1,0 +1,233 @@
+"""One log pane: it draws a pager's page, and a scrollbar."""
+
+from __future__ import annotations
+
+import re
+import time
+from typing import NamedTuple
+
+from rich.cells import chop_cells
+from rich.segment import Segment
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.selection import Selection
+from textual.strip import Strip
+from textual.widget import Widget
+
+from clusterdash.agent.wire import STDERR
+from clusterdash.runs.lines import Line, Match, Source
+from clusterdash.text import fold_numbers, plain
+from clusterdash.tui.logs.pager import Pager, Piece
+from clusterdash.tui.paint import Span, fit, width_of
+from clusterdash.tui.widgets import dashboard
+
+ERRORS = re.compile(
+    r"Traceback \(most recent call last\)|\b\w*(?:Error|Exception)(?::|$)|\b(?:ERROR|FATAL|CRITICAL)\b"
+    r"|Segmentation fault|NCCL WARN|[Oo]ut of memory|\b(?:error|fatal|panic):",
+    re.MULTILINE,
+)
+_NOT_FINITE = re.compile(r"(?i)(?<=[=: ])-?(?:nan|inf)\b")
+_RANK_LOOKS = ("primary", "secondary", "accent", "success")
+_FOLD_LABEL = 18
+_WHEEL = 3
+
+
+class Looks(NamedTuple):
+    wrap: bool = False
+    timestamps: bool = False
+    labels: str = ""  # "rank" when merged, "ranks" when folded
+    world_size: int = 1
+    highlight: Match | None = None
+    shift: int = 0  # columns scrolled to the right
+
+
+class LogPane(Widget):
+    class Picked(Message):
+        def __init__(self, pane: LogPane, twice: bool) -> None:
+            super().__init__()
+            self.pane, self.twice = pane, twice
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pager: Pager | None = None
+        self.rank: int | None = None
+        self.placeholder = ""
+        self._looks = Looks()
+        self._page: list[Piece] = []
+        self._thumb = range(0)
+        self._drawn: object = None
+        self._strips: dict[Piece, Strip] = {}
+        self._dragging = False
+
+    def show(self, source: Source) -> None:
+        self.pager = Pager(source, self._split, max(1, self.size.height))
+
+    def restyle(self, looks: Looks) -> None:
+        before, self._looks = self._looks, looks
+        if looks != before:
+            self._strips.clear()
+            if self.pager and (looks.wrap or before.wrap):
+                self.pager.reload()
+
+    def work(self, deadline: float) -> bool:
+        if not self.pager or not self.size.height:
+            return False
+        more = self.pager.work(deadline)
+        page = self.pager.page()
+        thumb = self._thumb_rows(self.pager, page)
+        drawn = page, thumb, self._looks, self.pager.found, self.placeholder
+        if drawn != self._drawn and (page or not self.pager.busy):
+            self._drawn, self._page, self._thumb = drawn, page, thumb
+            self._strips = {piece: self._strips[piece] for piece in page if piece in self._strips}
+            self.refresh()
+        return more
+
+    def page_text(self) -> str:
+        return "\n".join(plain(piece.line.text) for piece in self._page if piece is self._page[0] or not piece.start)
+
+    def on_resize(self) -> None:
+        self._strips.clear()
+        if self.pager:
+            self.pager.resize(max(1, self.size.height))
+            if self._looks.wrap:
+                self.pager.reload()
+        self.work(time.monotonic() + 0.005)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
+
+    def render_line(self, y: int) -> Strip:
+        palette, base, width = dashboard(self).palette, self.rich_style, self.size.width - 1
+        if y < len(self._page):
+            strip = self._strip(self._page[y], width)
+            if self.pager and self._page[y].line.place == self.pager.found:
+                strip = Strip(Segment.apply_style(strip, post_style=palette["underline"]), width)
+            strip = self._with_selection(strip, y).apply_offsets(0, y)
+        else:
+            text = self.placeholder if not self._page and y == self.size.height // 2 else ""
+            strip = palette.strip([Span(text.center(width), "muted")], width, base)
+        edge = Segment("▐" if y in self._thumb else " ", base + palette["muted" if self._dragging else "faint"])
+        return Strip([*strip, edge], width + 1)
+
+    def get_selection(self, selection: Selection) -> tuple[str, str] | None:
+        rows = [self._strip(piece, self.size.width - 1).text.rstrip() for piece in self._page]
+        return selection.extract("\n".join(rows)), "\n"
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self.refresh()
+
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()  # Textual would select the whole pane on a double click
+        self.post_message(self.Picked(self, event.chain == 2))
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_rows(-_WHEEL)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_rows(_WHEEL)
+
+    def scroll_rows(self, rows: int) -> None:
+        if self.pager:
+            self.pager.scroll(rows)
+            self.work(time.monotonic() + 0.01)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if self._thumb and event.x >= self.gutter.left + self.size.width - 1:
+            self._dragging = True
+            self.capture_mouse()
+            self._drag_to(event.y)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._dragging:
+            self._drag_to(event.y)
+
+    def on_mouse_up(self) -> None:
+        self._dragging = False
+        self.release_mouse()
+
+    def _drag_to(self, y: int) -> None:
+        assert self.pager
+        self.screen.clear_selection()
+        share = (y - self.gutter.top) / max(1, self.size.height - 1)
+        low, high = self.pager.source.span()
+        if share >= 1:
+            self.pager.follow()
+        else:
+            self.pager.jump(self.pager.source.place_at(low + max(0.0, share) * (high - low)))
+        self.work(time.monotonic() + 0.01)
+
+    def _thumb_rows(self, pager: Pager, page: list[Piece]) -> range:
+        if not page or (pager.shows_start and pager.shows_end):
+            return range(0)
+        (low, high), height = pager.source.span(), self.size.height
+        first, last = ((piece.line.progress - low) / max(1, high - low) * height for piece in (page[0], page[-1]))
+        length = max(1, min(height - 1, round(last - first)))
+        top = height - length if pager.shows_end else 0 if pager.shows_start else min(height - length, round(first))
+        return range(top, top + length)
+
+    def _with_selection(self, strip: Strip, y: int) -> Strip:
+        if not self.text_selection or not (span := self.text_selection.get_span(y)):
+            return strip
+        start, stop = span[0], strip.cell_length if span[1] < 0 else span[1]
+        marked = Segment.apply_style(strip.crop(start, stop), post_style=dashboard(self).palette["on-cursor"])
+        return Strip([*strip.crop(0, start), *marked, *strip.crop(stop)], strip.cell_length)
+
+    def _split(self, line: Line) -> list[Piece]:
+        if not self._looks.wrap:
+            return [Piece(line)]
+        pieces, start = [], 0
+        for part in chop_cells(_styled(line).plain, max(8, self.size.width - 1 - width_of(self._gutter(line)))):
+            pieces.append(Piece(line, start, start + len(part)))
+            start += len(part)
+        return pieces or [Piece(line)]
+
+    def _gutter(self, line: Line) -> list[Span]:
+        looks, spans = self._looks, []
+        if looks.timestamps:
+            stamp = time.strftime("%H:%M:%S", time.localtime(line.time))
+            spans.append(Span(f"{stamp}.{int(line.time % 1 * 1000):03} ", "muted"))
+        if looks.labels == "rank":
+            look = _RANK_LOOKS[line.rank % len(_RANK_LOOKS)]
+            spans.append(Span(f"{line.rank:>{len(str(looks.world_size - 1))}} ", look))
+        elif looks.labels == "ranks":
+            spans.append(_fold_label(line, looks.world_size, max(_FOLD_LABEL, self.size.width // 7)))
+        return [*spans, Span("┃", "warning") if line.stream == STDERR else Span("│" if spans else " ", "faint")]
+
+    def _strip(self, piece: Piece, width: int) -> Strip:
+        if piece not in self._strips:
+            palette, base, line = dashboard(self).palette, self.rich_style, piece.line
+            gutter = self._gutter(line)
+            if piece.start:
+                gutter = [Span(" " * (width_of(gutter) - 1)), gutter[-1]]
+            text = _styled(line)
+            if not text.spans:
+                text.highlight_regex(ERRORS, palette["error bold"])
+                text.highlight_regex(_NOT_FINITE, palette["error bold"])
+            if self._looks.highlight:
+                for found in self._looks.highlight.pattern.finditer(text.plain):
+                    text.stylize(palette["warning badge"], *found.span())
+            indent, shift = min(width, width_of(gutter)), 0 if self._looks.wrap else self._looks.shift
+            text = text[piece.start : piece.stop] if piece.stop else text
+            body = Strip(text.render(self.app.console)).apply_style(base)
+            body = body.crop_extend(shift, shift + width - indent, base)
+            self._strips[piece] = Strip.join([palette.strip(gutter, indent, base), body])
+        return self._strips[piece]
+
+
+def _styled(line: Line) -> Text:
+    text = Text.from_ansi(line.text, end="") if "\x1b" in line.text else Text(line.text, end="")
+    text.expand_tabs(8)
+    return text
+
+
+def _fold_label(line: Line, world_size: int, width: int) -> Span:
+    number = len(line.ranks)
+    if number == world_size:
+        return Span(fit(f"  all {world_size:,} ranks" if number > 1 else "  rank 0", width), "muted")
+    label = f"rank{'s' * (number > 1)} {fold_numbers(line.ranks)}"
+    if len(label) > width - 3 and number > world_size / 2:
+        label = "all but " + fold_numbers(set(range(world_size)).difference(line.ranks))
+    odd = number <= world_size / 4
+    return Span(fit(("▸ " if odd else "  ") + label, width - 1) + " ", "warning bold" if odd else "primary")

@@ -1,0 +1,170 @@
+"""Styled text as plain data. Nothing here is parsed as markup, so users' text stays text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+from textual.color import Color
+from textual.strip import Strip
+from textual.theme import Theme
+
+from clusterdash.text import plain
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
+# Every state has a glyph of its own, so that none depends on colour.
+STATES = {
+    "running": ("●", "success"),
+    "ready": ("●", "success"),
+    "participant": ("●", "success"),
+    "done": ("✓", "primary"),
+    "succeeded": ("✓", "success"),
+    "starting": ("○", "accent"),
+    "connecting": ("○", "accent"),
+    "gathering": ("○", "accent"),
+    "waiting": ("◔", "accent"),
+    "spare": ("◇", "secondary"),
+    "remote": ("◇", "muted"),
+    "restarting": ("↻", "warning"),
+    "stopping": ("◐", "warning"),
+    "degraded": ("▲", "warning"),
+    "unattended": ("?", "warning"),
+    "unreachable": ("?", "warning"),
+    "suspect": ("?", "warning"),
+    "stopped": ("■", "muted"),
+    "removed": ("-", "muted"),
+    "failed": ("✗", "error"),
+    "lost": ("†", "error"),
+    "dead": ("†", "error"),
+}
+
+
+class Span(NamedTuple):
+    text: str
+    look: str = ""  # a role or "muted" or "faint"; bold, underline, badge; on-panel, on-cursor
+    action: str = ""  # the id of what a click does
+
+
+Row = Sequence[Span]
+
+
+class Palette:
+    """A theme's colours as Rich styles."""
+
+    def __init__(self, theme: Theme) -> None:
+        back, fore = Color.parse(theme.background or "black"), Color.parse(theme.foreground or "white")
+        self._colours = {role: Color.parse(getattr(theme, role) or theme.primary) for role in (*ROLES, "panel")}
+        self._colours.update(
+            background=back,
+            muted=Color.parse(theme.variables["muted"]),
+            faint=Color.parse(theme.variables["faint"]),
+            foreground=fore,
+            cursor=back.blend(self._colours["primary"], 0.22),
+        )
+        self._styles: dict[str, Style] = {}
+
+    def __getitem__(self, look: str) -> Style:
+        if look not in self._styles:
+            words = look.split()
+            colours = {name: colour.rich_color for name, colour in self._colours.items()}
+            fore = next((colours[word] for word in words if word in colours), None)
+            back = next((colours[word[3:]] for word in words if word.startswith("on-")), None)
+            if "badge" in words:
+                fore, back = colours["background"], fore
+            bold, underline = "bold" in words or "badge" in words, "underline" in words
+            self._styles[look] = Style(color=fore, bgcolor=back, bold=bold or None, underline=underline or None)
+        return self._styles[look]
+
+    def strip(self, row: Row, width: int, base: Style) -> Strip:
+        segments = [Segment(one_line(span.text), base + self[span.look]) for span in row]
+        return Strip(segments).adjust_cell_length(width, base)
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else plain(text).replace("\n", " ").replace("\t", " ")
+
+
+def width_of(row: Row) -> int:
+    return sum(cell_len(one_line(span.text)) for span in row)
+
+
+def span_at(row: Row, x: int) -> Span | None:
+    for span in row:
+        x -= width_of([span])
+        if x < 0:
+            return span
+    return None
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells."""
+    text = one_line(text)
+    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, max(0, width - 1)) + "…"
+
+
+def pad(row: Row, width: int) -> list[Span]:
+    """The row in exactly `width` cells."""
+    kept = []
+    for span in row:
+        size = width_of([span])
+        if size > width:
+            return [*kept, span._replace(text=fit(span.text, width))] if width else kept
+        kept.append(span)
+        width -= size
+    return [*kept, Span(" " * width)]
+
+
+def spread(left: Row, right: Row, width: int) -> list[Span]:
+    return [*pad(left, max(0, width - width_of(right))), *right]
+
+
+def as_many_as_fit(groups: Iterable[Row], width: int) -> list[Span]:
+    row: list[Span] = []
+    for group in groups:
+        if width_of(row) + width_of(group) <= width:
+            row += group
+    return row
+
+
+def wrapped(text: str, width: int, look: str = "") -> list[Row]:
+    import textwrap
+
+    rows: list[Row] = []
+    for line in plain(text).splitlines():
+        indent = line[: len(line) - len(line.lstrip())][: width // 2]
+        rows += [[Span(part, look)] for part in textwrap.wrap(line, max(8, width), subsequent_indent=indent) or [""]]
+    return rows
+
+
+def state_span(state: str, width: int = 0) -> Span:
+    glyph, look = STATES.get(state, ("?", "muted"))
+    return Span(f"{glyph} {state}".ljust(width), look)
+
+
+def meter(share: float | None, width: int, look: str) -> list[Span]:
+    filled = round(min(1.0, max(0.0, share or 0.0)) * width)
+    return [Span("━" * filled, look), Span("─" * (width - filled), "faint")]
+
+
+def sparkline(percentages: Sequence[float | None], width: int) -> str:
+    recent = list(percentages)[-width:] if width > 0 else []
+    return "".join(" " if one is None else _BLOCKS[max(0, min(7, int(one * 0.08)))] for one in recent).rjust(width)
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value)
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.4g}" if abs(value) >= 0.01 else f"{value:.3g}"
+
+
+def size(count: float) -> str:
+    for unit in "BKMGT":
+        if count < 1000 or unit == "T":
+            break
+        count /= 1024
+    return f"{count:.1f}{unit}" if count < 10 and unit != "B" else f"{count:.0f}{unit}"

@@ -1,0 +1,159 @@
+"""The GPUs tab: every host's load, and under it each of its GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clusterdash.runs.telemetry import LATE
+from clusterdash.text import duration, name_ranks
+from clusterdash.tui.feed import Feed
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, size, sparkline
+from clusterdash.tui.widgets import Rows, set_titles
+
+Reading = Mapping[str, Any]
+UNKNOWN = "n/a"
+_IDLE, _BUSY = 10, 75  # per cent. In training, it is the idle GPU that alarms
+_HOT = 83
+_ROOMY = 130
+
+
+def use_look(gpu: Reading) -> str:
+    use = gpu.get("use")
+    if use is None or not gpu.get("ranks"):
+        return "muted"
+    return "error" if use < _IDLE else "warning" if use < _BUSY else "success"
+
+
+def alarms(gpu: Reading) -> list[Span]:
+    corrected, uncorrected = gpu.get("ecc") or (0, 0)
+    found = [Span(f"✗ {gpu['error']} ", "error bold")] if gpu.get("error") else []
+    if uncorrected:
+        found.append(Span(f"✗ {uncorrected} ECC ", "error bold"))
+    if gpu.get("throttle"):
+        found.append(Span(f"▼ {','.join(gpu['throttle'])} ", "warning bold"))
+    if corrected and not uncorrected:
+        found.append(Span(f"{corrected} ECC fixed ", "warning"))
+    return found
+
+
+class GpuTable(Rows):
+    has_heading = True
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(id="gpus", classes="box")
+        self._feed = feed
+        self._rows: list[tuple[str, int | None]] = []  # a host's own row, one of its GPUs, or with -1 why it has none
+
+    def fingerprint(self) -> object:
+        return self._feed.revision, self._feed.telemetry.latest.time, int(self._feed.now / LATE)
+
+    def lay_out(self, width: int) -> None:
+        samples, self._rows = self._feed.telemetry.latest.samples, []
+        for host in self._feed.state.hosts:
+            sample = samples.get(host, {})
+            self._rows += [(host, None), *[(host, -1)] * bool(sample.get("gpu_note"))]
+            self._rows += [(host, number) for number in range(len(sample.get("gpus", ())))]
+        gpus = [gpu for host in self._feed.state.hosts for gpu in samples.get(host, {}).get("gpus", ())]
+        self.has_heading = bool(gpus)
+        set_titles(self, [Span("hosts and GPUs", "bold"), *summary(gpus)])
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def heading(self, width: int) -> Row:
+        name, bar, history = _widths(width)
+        ecc = f"{'ECC':<7}" * (width >= _ROOMY)
+        power = f"{'POWER':>{9 if width >= _ROOMY else 5}}"
+        return [
+            Span(f"{'GPU':<{4 + name}}{'USE':<{6 + bar + history}}{'MEMORY':<{10 + bar}} TEMP {power} {ecc}HELD BY")
+        ]
+
+    def row(self, number: int, width: int) -> Row:
+        host, gpu = self._rows[number]
+        sample = self._feed.telemetry.latest.samples.get(host)
+        if gpu is None or not sample:
+            return self._host_row(host, sample, width)
+        if gpu < 0:
+            return [Span(f"    {sample.get('gpu_note')}", "warning" if sample.get("gpus") else "muted")]
+        return self._gpu_row(host, gpu, sample["gpus"][gpu], width) if gpu < len(sample.get("gpus", ())) else ()
+
+    def _host_row(self, host: str, sample: Reading | None, width: int) -> Row:
+        groups = [[Span(f" {fit(host, min(24, max(8, len(host))))} ", "primary bold")]]
+        if not sample:
+            groups.append([Span("no reading yet", "muted")])
+        else:
+            age = self._feed.now - sample["time"]
+            if age > 3 * LATE:
+                groups.append([Span(f"? {duration(age)} old ", "warning bold")])
+            cpu, roomy = sample.get("cpu"), width >= _ROOMY
+            history = sparkline(self._history(host, None), 20) + " " if roomy else ""
+            groups += [
+                [Span(" cpu ", "muted"), Span(f"{_percent(cpu):>4} "), Span(history, "accent")],
+                [Span(" mem ", "muted"), Span(_of(sample.get("memory")) + " ")],
+                [Span(" net ", "muted"), Span(_rates(sample.get("network"), "↓", "↑") + " ")],
+                [Span(" disk ", "muted"), Span(f"{size(sample['disk'][0])} free " if sample.get("disk") else UNKNOWN)],
+                [Span(" io ", "muted"), Span(_rates(sample.get("io"), "r ", "w "))],
+            ]
+        return [span._replace(look=span.look + " on-panel") for span in pad(as_many_as_fit(groups, width), width)]
+
+    def _gpu_row(self, host: str, number: int, gpu: Reading, width: int) -> Row:
+        name, bar, history = _widths(width)
+        look, roomy = use_look(gpu), width >= _ROOMY
+        memory, heat, (watts, limit) = gpu.get("memory"), gpu.get("temperature"), gpu.get("power") or (None, None)
+        full = memory[0] / memory[1] if memory and memory[1] else None
+        power = UNKNOWN if watts is None else f"{watts}/{limit}W" if roomy and limit else f"{watts}W"
+        ecc = "/".join(map(str, gpu["ecc"])) if gpu.get("ecc") else UNKNOWN
+        others = [Span(f"{program or 'pid'} {pid} (foreign) ", "secondary") for pid, program in gpu.get("others") or ()]
+        holders = [Span(name_ranks(gpu["ranks"]) + " ")] if gpu.get("ranks") else []
+        idle = Span(UNKNOWN if gpu.get("others") is None else "free", "muted")
+        row = [
+            Span(f"{number:>3} ", "bold"),
+            Span(fit((gpu.get("name") or UNKNOWN).removeprefix("NVIDIA "), name - 1) + " " if name else "", "muted"),
+            Span(f"{_percent(gpu.get('use')):>4} ", look + " bold"),
+            *meter((gpu.get("use") or 0) / 100, bar, look),
+            Span(f" {sparkline(self._history(host, number), history - 1)} ", look),
+            Span(f"{_of(memory):>9} "),
+            *meter(full, bar, "warning" if full and full > 0.95 else "primary"),
+            Span(f"{UNKNOWN if heat is None else f'{heat}°C':>5} ", "error bold" if heat and heat >= _HOT else ""),
+            Span(f"{power:>{9 if roomy else 5}} "),
+            Span(f"{ecc:<7}" * roomy, "muted"),
+            *holders,
+            *alarms(gpu),
+            *(others or [idle] * (not holders)),
+        ]
+        return pad(row, width)
+
+    def _history(self, host: str, gpu: int | None) -> Sequence[float | None]:
+        return self._feed.telemetry.history.get((host, gpu), ())
+
+
+def summary(gpus: Sequence[Reading]) -> list[Span]:
+    uses = [gpu["use"] for gpu in gpus if gpu.get("use") is not None]
+    if not gpus:
+        return []
+    spans = [Span(f"  {len(gpus):,} GPU{'s' * (len(gpus) > 1)}", "muted")]
+    if uses:
+        spans.append(Span(f", {sum(uses) / len(uses):.0f}% used", "muted"))
+    if idle := sum(use_look(gpu) == "error" for gpu in gpus):
+        spans.append(Span(f", {idle} idle", "error"))
+    if troubled := sum(bool(alarms(gpu)) for gpu in gpus):
+        spans.append(Span(f", {troubled} flagged", "warning"))
+    return spans
+
+
+def _widths(width: int) -> tuple[int, int, int]:
+    """Of the name, of each bar, and of the history."""
+    return (22, 14, min(41, width - 122)) if width >= _ROOMY else (0, max(0, (width - 72) // 4), 11)
+
+
+def _percent(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.0f}%"
+
+
+def _of(pair: Sequence[float] | None) -> str:
+    return f"{size(pair[0])}/{size(pair[1])}" if pair else UNKNOWN
+
+
+def _rates(pair: Sequence[float] | None, first: str, second: str) -> str:
+    return f"{first}{size(pair[0])}/s {second}{size(pair[1])}/s" if pair else UNKNOWN

@@ -1,0 +1,75 @@
+"""The lines that answer "is it healthy?"."""
+
+from __future__ import annotations
+
+from clusterdash.hosts.names import fold
+from clusterdash.runs.metrics import STEP, STEP_RATE
+from clusterdash.text import count, duration
+from clusterdash.tui.feed import Feed, Replay
+from clusterdash.tui.paint import STATES, Row, Span, as_many_as_fit, number, spread, width_of
+
+
+def condition(feed: Feed) -> str:
+    """The run's state, but no "running" that would be too good to be true."""
+    state = feed.state
+    if feed.trouble and not state.finished:
+        return "unattended"
+    troubled = state.attempt and set(state.attempt.hosts).intersection(state.hosts_in("unreachable", "suspect"))
+    return "degraded" if state.state == "running" and troubled else state.state
+
+
+def header(feed: Feed, width: int) -> Row:
+    state, word = feed.state, condition(feed)
+    glyph, look = STATES.get(word, STATES["waiting"])
+    name = state.name if len(state.name) <= width // 6 else state.name[: width // 6 - 1] + "…"
+    left = [Span(f" {glyph} {word.upper()} ", f"{look} badge"), Span(f" {name} ", "bold")]
+    right = [Span(f" {duration(feed.now - state.started_at) if state.started_at else ''} ", "bold")]
+    facts = []
+    if blowup := feed.metrics.blowup:
+        text = f" ▲ {blowup.name} {number(blowup.value)} on rank {blowup.rank} "
+        facts.append([Span(text, "error badge", "show_charts"), Span(" ")])
+    facts.append(_fact("round", str(max(state.rendezvous.round, state.attempt.round if state.attempt else 0))))
+    facts.append(_fact("world", f"{len(state.ranks):,}" if state.attempt else "-"))
+    facts.append(_fact("restarts", f"{state.restarts}/{state.max_restarts}", "warning" if state.restarts else ""))
+    facts.append(_fact("hosts", str(len(state.attempt.hosts) if state.attempt else len(state.hosts))))
+    if width > 110:
+        right.insert(0, Span(f"{state.created.job.get('backend', '')} · {state.id} ", "muted"))
+    return spread([*left, *as_many_as_fit(facts, width - width_of(left) - width_of(right))], right, width)
+
+
+def news(feed: Feed) -> list[Row]:
+    """What matters most just now, in falling order."""
+    state, rows = feed.state, []
+    if feed.trouble and not state.finished:
+        rows.append([Span(feed.trouble, "warning bold")])
+    if state.stopping and not state.finished and state.attempt and not state.attempt.end:
+        rows.append([Span(f"SIGKILL in {max(0, state.kill_at - feed.now):.0f} s ", "warning bold")])
+    if (ends := state.rendezvous.last_call_ends) and not state.finished:
+        rows.append([Span(f"last call: {max(0, ends - feed.now):.0f} s ", "accent bold")])
+    if (hosts := state.hosts_in("unreachable", "suspect")) and not state.finished:
+        rows.append([Span(f"? {fold(hosts)} out of reach ", "warning bold")])
+    if state.lost_bytes:
+        rows.append([Span(f"disk full: {count(state.lost_bytes, 'byte')} lost ", "warning")])
+    for name in ("loss", STEP, STEP_RATE):
+        if series := feed.metrics.series.get(name):
+            rows.append(_fact(name, number(series.last)))
+    return rows
+
+
+def replay_bar(replay: Replay, width: int) -> Row:
+    left = [
+        Span(" ▶ REPLAY " if replay.playing else " ‖ PAUSED ", "secondary badge", "play"),
+        Span(f" {replay.speed:g}x ", "bold", "faster"),
+    ]
+    right = [Span(f" {duration(replay.now - replay.start)} / {duration(replay.end - replay.start)} ", "muted")]
+    cells = max(2, width - width_of(left) - width_of(right))
+    at = round((replay.now - replay.start) / max(replay.end - replay.start, 1e-6) * (cells - 1))
+    track = [
+        Span("●" if cell == at else "━" if cell < at else "─", "faint" if cell > at else "secondary", f"seek({share})")
+        for cell, share in ((cell, cell / (cells - 1)) for cell in range(cells))
+    ]
+    return [*left, *track, *right]
+
+
+def _fact(label: str, value: str, look: str = "") -> list[Span]:
+    return [Span(f" {label} ", "muted"), Span(f"{value} ", f"bold {look}")]

@@ -1,0 +1,116 @@
+"""One cell a rank, grouped by host."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+
+from clusterdash.hosts.names import fold
+from clusterdash.runs.state import RankState
+from clusterdash.text import fold_numbers
+from clusterdash.tui.feed import Feed
+from clusterdash.tui.logs.area import LogArea
+from clusterdash.tui.paint import STATES, Row, Span, fit, width_of
+from clusterdash.tui.widgets import Rows, set_titles
+
+_MAX_NAME = 16
+_ALARMING = ("failed", "lost", "suspect")
+
+
+class RankMap(Rows, can_focus=False):
+    def __init__(self, feed: Feed, logs: LogArea) -> None:
+        super().__init__(id="map", classes="box")
+        self._feed, self._logs = feed, logs
+        self._rows: list[Row] = []
+        self._revealed = 0
+
+    def fingerprint(self) -> object:
+        return self._feed.revision, self._logs.attempt, self._logs.selected, self.screen.size
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def row(self, number: int, width: int) -> Row:
+        return self._rows[number]
+
+    def lay_out(self, width: int) -> None:
+        attempt, most_rows = self._logs.attempt, max(2, self.screen.size.height // 4 - 1)
+        if attempt:
+            hosts = [(host, list(ranks)) for host, ranks in itertools.groupby(attempt.ranks, lambda rank: rank.host)]
+            # The roomiest way that fits: spaced cells, then close ones, then no names.
+            for named, gap in ((True, " "), (True, ""), (False, "")):
+                if self._rows_needed(hosts, named, gap, width) <= (
+                    1 if gap and len(attempt.ranks) > 128 else most_rows
+                ):
+                    break
+            names = min(_MAX_NAME, max(len(host) for host, _ in hosts))
+            groups = [self._group(fit(host, names) + " " if named else "", ranks, gap) for host, ranks in hosts]
+            self._rows = _flow(groups, width, 2 if named else 1)
+        else:
+            hosts_by_state = {
+                host.state: self._feed.state.hosts_in(host.state) for host in self._feed.state.hosts.values()
+            }
+            groups = [[_glyph(state, f" {state}: "), Span(fold(names))] for state, names in hosts_by_state.items()]
+            self._rows = _flow(groups, width, 3)
+        if (height := min(most_rows, max(1, len(self._rows))) + 2) != self.outer_size.height:
+            self.styles.height = height
+        self._summarise()
+        if self._revealed != self._logs.selected:
+            self._revealed, click = self._logs.selected, f"select({self._logs.selected})"
+            self.reveal(next((n for n, row in enumerate(self._rows) if any(s.action == click for s in row)), 0))
+
+    def _rows_needed(self, hosts: list[tuple[str, list[RankState]]], named: bool, gap: str, width: int) -> int:
+        name = min(_MAX_NAME, max(len(host) for host, _ in hosts)) + 3 if named else 1
+        widest = name + max(len(ranks) for _, ranks in hosts) * (1 + len(gap))
+        return -(-len(hosts) // max(1, (width + 2) // widest)) * -(-widest // (width + 2))
+
+    def _state_of(self, rank: RankState) -> str:
+        host = self._feed.state.hosts.get(rank.host)
+        unheard = host and host.state in ("unreachable", "suspect") and rank.state in ("running", "starting")
+        return "suspect" if unheard else rank.state
+
+    def _group(self, name: str, ranks: list[RankState], gap: str) -> list[Span]:
+        states = list(map(self._state_of, ranks))
+        alarm = next((state for state in _ALARMING if state in states), None)
+        spans = [Span(name, STATES[alarm][1] + " bold" if alarm else "muted", f"select({ranks[0].rank})")]
+        for rank, state in zip(ranks, states, strict=True):
+            glyph, look = STATES[state]
+            look += " badge" if rank.rank == self._logs.selected else " bold" * (state in _ALARMING)
+            spans += [Span(glyph, look, f"select({rank.rank})"), *[Span(gap, "", f"select({rank.rank})")] * len(gap)]
+        return spans
+
+    def _summarise(self) -> None:
+        attempt = self._logs.attempt
+        if not attempt:
+            set_titles(self, [Span("hosts", "bold")])
+            return
+        states = list(map(self._state_of, attempt.ranks))
+        title = [Span("ranks", "bold")]
+        for state, number in sorted(Counter(states).items(), key=lambda pair: pair[0] not in _ALARMING):
+            which = fold_numbers(rank for rank, own in enumerate(states) if own == state) if state in _ALARMING else ""
+            text = f" {number:,} {state}" + (f" ({fit(which, 14).rstrip()})" if which else "")
+            title += [Span("  "), _glyph(state, text)]
+        set_titles(self, title)
+
+
+def _glyph(state: str, text: str) -> Span:
+    glyph, look = STATES.get(state, STATES["suspect"])
+    return Span(glyph + text, look)
+
+
+def _flow(groups: list[list[Span]], width: int, gap: int) -> list[Row]:
+    """Groups side by side, each kept on one row unless it is wider than that."""
+    rows: list[list[Span]] = [[]]
+    used = 0
+    for group in groups:
+        size = width_of(group)
+        for part in [group] if size <= width else [[span] for span in group]:
+            size = width_of(part)
+            if used and used + size > width:
+                rows.append([])
+                used = 0
+            rows[-1] += part
+            used += size
+        rows[-1].append(Span(" " * gap))
+        used += gap
+    return list(rows)

@@ -1,0 +1,168 @@
+"""The Rendezvous tab: who takes part in this round, who does not and why, and the rounds so far."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from clusterdash.runs.state import AttemptState, RunState
+from clusterdash.runs.telemetry import LATE
+from clusterdash.text import count, duration, fold_numbers
+from clusterdash.tui.feed import Feed
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, state_span
+from clusterdash.tui.widgets import Rows, Sheet, boxed
+
+_PHASES = ("gathering", "preparing", "running", "ending", "closed")
+_ORDER = ("suspect", "dead", "waiting", "participant", "spare", "connecting", "removed")
+_CAUSES = {"failure": "a rank failed", "shrink": "a host left", "grow": "a host joined", "request": "restart asked for"}
+
+
+class Node(NamedTuple):
+    name: str
+    role: str
+    node_rank: int | None
+    reason: str
+
+
+def nodes(state: RunState) -> list[Node]:
+    """Those in trouble first."""
+    meeting = state.rendezvous
+    node_ranks = {name: number for number, name in enumerate(meeting.participants)}
+    found = []
+    for name in dict.fromkeys([*meeting.participants, *state.hosts, *meeting.roles]):
+        host = state.hosts.get(name)
+        role = meeting.roles.get(name) or {"lost": "dead", "failed": "dead"}.get(host.state if host else "", "")
+        reason = (meeting.reasons.get(name, "") if role == "dead" else "") or (host.detail if host else "")
+        if host and host.state == "removed":
+            role = "removed"
+        elif host and host.state in ("suspect", "unreachable") and role != "dead":
+            role = "suspect"
+        elif not host and role:
+            reason = reason or "another launcher's"
+        if role or host:
+            node_rank = node_ranks.get(name) if role in ("participant", "suspect") else None
+            found.append(
+                Node(name, role or ("waiting" if host and host.state == "ready" else "connecting"), node_rank, reason)
+            )
+    return sorted(found, key=lambda node: _ORDER.index(node.role) if node.role in _ORDER else len(_ORDER))
+
+
+class NodeTable(Rows):
+    has_cursor = has_heading = True
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(id="nodes")
+        self._feed = feed
+        self._nodes: list[Node] = []
+        self._ranks: dict[str, list[int]] = {}
+        self._name_width = 0
+
+    @property
+    def host(self) -> str | None:
+        return self._nodes[self.cursor].name if self._nodes else None
+
+    def fingerprint(self) -> object:
+        return self._feed.revision, int(self._feed.now)
+
+    def lay_out(self, width: int) -> None:
+        self._nodes, self._ranks = nodes(self._feed.state), {}
+        for rank in self._feed.state.ranks:
+            self._ranks.setdefault(rank.host, []).append(rank.rank)
+        self._name_width = min(width // 4, max([4, *(len(node.name) for node in self._nodes)])) + 2
+
+    def count(self) -> int:
+        return len(self._nodes)
+
+    def heading(self, width: int) -> Row:
+        return [Span(f"{'NODE':<{self._name_width}}{'ROLE':<15}{'NODE RANK':<11}{'RANKS':<11}{'HEARD':<8}REASON")]
+
+    def row(self, number: int, width: int) -> Row:
+        node = self._nodes[number]
+        age = None if node.role in ("dead", "removed") else self._feed.heartbeat_age(node.name)
+        heard = "-" if age is None else f"{age:.0f} s" if age < 100 else duration(age)
+        ranks = fold_numbers(self._ranks.get(node.name, ())) if node.node_rank is not None else ""
+        row = [
+            Span(fit(node.name, self._name_width), "bold"),
+            state_span(node.role, 15),
+            Span(f"{'-' if node.node_rank is None else node.node_rank:<11}"),
+            Span(fit(ranks or "-", 11)),
+            Span(f"{heard:<8}", "warning bold" if age and age >= LATE else "muted"),
+        ]
+        return [*row, Span(fit(node.reason, max(1, width - self._name_width - 45)), "muted")]
+
+
+class RendezvousTab(Vertical):
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(id="rendezvous")
+        self._feed = feed
+        self.table = NodeTable(feed)
+
+    def compose(self) -> ComposeResult:
+        yield boxed(Sheet(self._summary, id="meeting", focusable=False), "rendezvous")
+        yield boxed(self.table, "nodes")
+        yield boxed(Sheet(self._timeline, id="timeline", focusable=False), "rounds")
+
+    def _summary(self, width: int) -> list[Row]:
+        state, meeting = self._feed.state, self._feed.state.rendezvous
+        phase = "closed" if state.finished else meeting.phase
+        phases = [Span(f"round {meeting.round}  ", "bold")]
+        for name in _PHASES:
+            phases += [
+                Span(f" ▸ {name} ", "primary badge") if name == phase else Span(f" {name} ", "muted"),
+                Span("─", "faint"),
+            ]
+        wanted = f"{meeting.min_nodes}" + (f"-{meeting.max_nodes}" if meeting.max_nodes != meeting.min_nodes else "")
+        left = max(0, state.max_restarts - state.restarts)
+        budget = meter(left / state.max_restarts, min(10, state.max_restarts), "success") if state.max_restarts else []
+        facts = [
+            [Span("nodes ", "muted"), Span(str(len(meeting.named("participant"))), "bold"), Span(f" of {wanted}   ")],
+            [Span("restarts left ", "muted"), Span(f"{left} of {state.max_restarts} ", "bold"), *budget, Span("   ")],
+        ]
+        if meeting.last_call_ends and not state.finished:
+            facts.insert(
+                0,
+                [
+                    Span(f" last call {max(0, meeting.last_call_ends - self._feed.now):.0f} s ", "accent badge"),
+                    Span("  "),
+                ],
+            )
+        if state.attempt and state.attempt.master:
+            facts.append([Span("master ", "muted"), Span(state.attempt.master)])
+        return [phases[:-1], as_many_as_fit(facts, width)]
+
+    def _timeline(self, width: int) -> list[Row]:
+        """Newest first, each round as a bar on the run's own time axis."""
+        state, now = self._feed.state, self._feed.now
+        cells, whole = max(10, width // 4), max(1e-6, now - state.started_at)
+        rows: list[Row] = []
+        for attempt in reversed(state.attempts[-200:]):
+            ended = attempt.ended_at or now
+            first = min(cells - 1, int((attempt.started_at - state.started_at) / whole * cells))
+            last = min(cells, max(first + 1, round((ended - state.started_at) / whole * cells)))
+            outcome, why = _outcome(attempt)
+            size = f"{count(len(attempt.hosts), 'node')}, {count(len(attempt.ranks), 'rank')}"
+            mark = state_span(outcome)
+            rows.append(
+                [
+                    Span(f"{attempt.round:>2} ", "bold"),
+                    Span("─" * first, "faint"),
+                    Span("━" * (last - first), mark.look),
+                    Span("─" * (cells - last), "faint"),
+                    Span(f" {duration(ended - attempt.started_at):>7} "),
+                    Span(f" {size:<18} ", "muted"),
+                    Span(f"{mark.text[0]} {why}", mark.look),
+                ]
+            )
+        return rows or [[Span("no round has started yet", "muted")]]
+
+
+def _outcome(attempt: AttemptState) -> tuple[str, str]:
+    if not attempt.end:
+        return ("stopping", _CAUSES.get(attempt.cause, attempt.cause)) if attempt.cause else ("running", "running")
+    if attempt.end.verdict:
+        return "failed", attempt.end.verdict["summary"]
+    if attempt.cause:
+        return "restarting" if attempt.cause in _CAUSES else "stopped", _CAUSES.get(attempt.cause, attempt.cause)
+    return "done", "finished"
