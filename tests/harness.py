@@ -183,8 +183,10 @@ class User:
     def status(self, *args):
         return self.json("status", "--json", *args)
 
-    def start(self, *args, before=(), env=None, **options):
-        argv, name = [*self._prefix, *before, CLUSTERDASH, *args], f"client{len(self._clients)}"
+    def start(self, *args, before=(), env=None, on=None, **options):
+        """With `on`, the client runs on that lab host instead of the login host."""
+        prefix = [self._prefix[0], "on", on, "env", "-C", str(self.cwd)] if on else self._prefix
+        argv, name = [*prefix, *before, CLUSTERDASH, *args], f"client{len(self._clients)}"
         self._clients.append(
             Background(argv, self._scratch, name, cwd=self.cwd, env={**self.env, **(env or {})}, **options)
         )

@@ -12,14 +12,21 @@ from clusterdash.agent.outbox import Outbox
 from clusterdash.agent.rank import Rank, environment
 from clusterdash.agent.stdin import StdinFeeder
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+
+    from clusterdash.agent.forker import Forker
+
 _LINGER = 0.25  # after a clean finish, for a `tee` or the like to write its last
 _STRAY_GRACE = 2.0  # for descendants that left their rank's process group
 _KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
 
 
 class Attempt:
-    def __init__(self, loop: Loop, outbox: Outbox, tag: str, order: wire.Message) -> None:
-        self.loop, self.outbox, self._tag = loop, outbox, tag
+    def __init__(self, loop: Loop, outbox: Outbox, tag: str, directory: str, order: wire.Message) -> None:
+        self.loop, self.outbox, self.tag, self.directory, self.order = loop, outbox, tag, directory, order
+        self.forker: Forker | None = None
         self.number: int = order["attempt"]
         self.grace: float = order["grace"]
         self.ranks = {plan["rank"]: Rank(loop, outbox, self.number, plan) for plan in order["ranks"]}
@@ -42,24 +49,49 @@ class Attempt:
     def running(self) -> list[Rank]:
         return [rank for rank in self.ranks.values() if rank.running]
 
-    def environment(self, plan: wire.Message) -> dict[str, str]:
-        return {**environment(plan, dict(os.environ)), processes.TAG_VARIABLE: self._tag}
+    @property
+    def broken(self) -> bool:
+        """Ended before all of its ranks here had succeeded, so that no other host's can either."""
+        return self.stopping and any(rank.status != 0 or rank.told_to_stop for rank in self.ranks.values())
+
+    @property
+    def over(self) -> bool:
+        return self.ended or (not self.stopping and all(rank.status == 0 for rank in self.ranks.values()))
+
+    @property
+    def overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() >= self._deadline
+
+    def environment(self, plan: wire.Message, inherited: dict[str, str]) -> dict[str, str]:
+        return {**environment(plan, inherited), processes.TAG_VARIABLE: self.tag}
 
     def start(self) -> None:
         for rank in self.ranks.values():
-            self.spawn(rank, self.environment(rank.plan))
+            self.spawn(rank, self.environment(rank.plan, dict(os.environ)))
 
     def spawn(self, rank: Rank, env: dict[str, str]) -> None:
-        rank.started(processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds))
+        pid = self.forker.fork(rank.plan, env, rank.child_fds) if self.forker and self.forker.usable else None
+        rank.started(pid or processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds))
+        self.loop.on_exit(rank.pid, lambda status: self.rank_exited(rank, status))
 
-    def signal(self, number: int) -> None:
-        for rank in self.running:
-            processes.send(rank.pid, number)
+    def visited(self, visitor: socket.socket, message: wire.Message) -> None:
+        """One of the attempt's own processes has come to the agent's door."""
 
-    def reaped(self, pid: int, status: int) -> None:
+    def relayed(self, message: wire.Message) -> None:
+        """Another host's share of the attempt has sent word, through the engine."""
+
+    def signal(self, number: int, ranks: list[int] | None) -> None:
         for rank in self.running:
-            if rank.pid == pid:
-                self._rank_exited(rank, status)
+            if ranks is None or rank.number in ranks:
+                processes.send(rank.pid, number)
+
+    def release(self) -> None:
+        """Every rank of the job, on every host, has exited."""
+        self.stop(self.grace)
+        self._sweep_once_ranks_are_gone()
+
+    def may_sweep(self) -> bool:
+        return True
 
     def stop(self, grace: float) -> None:
         """SIGTERM now and SIGKILL after `grace`, whether or not the engine is there. May be called again, to hurry."""
@@ -75,7 +107,7 @@ class Attempt:
         self.loop.later(grace, self._kill_ranks)
         self._sweep_once_ranks_are_gone()
 
-    def _rank_exited(self, rank: Rank, status: int) -> None:
+    def rank_exited(self, rank: Rank, status: int) -> None:
         rank.exited(status)
         self.stdin.close(rank.number)
         group_was_told = rank.told_to_stop and not rank.is_python
@@ -90,10 +122,11 @@ class Attempt:
         for rank in self.running:
             processes.send(-rank.pid, signal.SIGKILL)
             processes.send(rank.pid, signal.SIGKILL)
+        self._sweep_once_ranks_are_gone()
         self.loop.later(_KILL_PATIENCE, self._begin_sweep)
 
     def _sweep_once_ranks_are_gone(self) -> None:
-        if self.stopping and not self.running:
+        if self.stopping and not self.running and self.may_sweep():
             self._begin_sweep()
 
     def _begin_sweep(self) -> None:
@@ -102,9 +135,11 @@ class Attempt:
             self.loop.later(0, self._sweep)
 
     def leftovers(self) -> dict[int, int]:
-        if self._adopts_orphans and not processes.has_children():
+        zygotes = [self.forker.pid] if self.forker and self.forker.usable else []
+        if self._adopts_orphans and not zygotes and not processes.has_children():
             return {}
-        return processes.belonging_to(self._tag, [os.getpid()])
+        found = processes.belonging_to(self.tag, [os.getpid(), *zygotes])
+        return {pid: group for pid, group in found.items() if pid not in zygotes}
 
     def _sweep(self) -> None:
         assert self._deadline is not None and self._ranks_gone_at is not None
@@ -127,6 +162,8 @@ class Attempt:
 
     def end(self, survivors: list[int]) -> None:
         for number, rank in self.ranks.items():
+            if not rank.pid:
+                rank.never_started(-signal.SIGTERM)
             rank.close()
             self.stdin.close(number)
         self.ended = True

@@ -24,8 +24,9 @@ class Channel:
         self._courier: socket.socket | None = None
         self._decoder = wire.Decoder()
         self._writing = memoryview(b"")
-        self._urgent = b""
+        self._heartbeat = b""
         self.heard_at = time.monotonic()
+        self.echoed_at = 0.0  # when we sent the last heartbeat that is known to have arrived
 
     @property
     def connected(self) -> bool:
@@ -39,8 +40,7 @@ class Channel:
             os.set_blocking(fd, False)
             os.set_inheritable(fd, False)
         self._decoder = wire.Decoder()
-        self._writing = memoryview(b"")
-        self._urgent = wire.message_frame(welcome)
+        self._writing, self._heartbeat = memoryview(wire.message_frame(welcome)), b""
         self.heard_at = time.monotonic()
         self._outbox.rewind()
         self._loop.watch(incoming, READ, self._read)
@@ -54,13 +54,13 @@ class Channel:
 
     def beat(self, news: wire.Message) -> None:
         """A heartbeat goes ahead of all waiting output."""
-        self._urgent = self._urgent or wire.message_frame({"type": "heartbeat", "clock": time.monotonic(), **news})
+        self._heartbeat = wire.message_frame({"type": "heartbeat", "clock": time.monotonic(), **news})
 
     def flush(self) -> None:
         while self._fds:
             if not self._writing:
-                self._writing = memoryview(self._urgent + self._outbox.take(_BATCH))
-                self._urgent = b""
+                self._writing = memoryview(self._heartbeat + self._outbox.take(_BATCH))
+                self._heartbeat = b""
             if not self._writing:
                 self._loop.watch(self._fds[1], WRITE, None)
                 return
@@ -88,5 +88,6 @@ class Channel:
         for message in messages:
             if message["type"] == "ack":
                 self._outbox.acknowledge(message["sequence"])
+                self.echoed_at = max(self.echoed_at, message["echo"] or 0.0)
             else:
                 self._on_message(message)

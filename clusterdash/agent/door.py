@@ -21,6 +21,7 @@ _MAX_PARENT_LENGTH = 56  # a Unix socket's path may have 104 bytes on macOS
 def temporary_parents() -> list[str]:
     preferred = os.environ.get("TMPDIR", "")
     usable = os.path.isabs(preferred) and len(os.fsencode(preferred)) <= _MAX_PARENT_LENGTH
+    usable = usable and not set(preferred) & set(" :'\"")  # mpirun splits the paths that we give it at these
     return [preferred] * usable + ["/tmp", "/var/tmp", "/dev/shm"]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import re
@@ -9,6 +10,9 @@ import re
 from clusterdash.agent import interfaces, wire
 from clusterdash.agent.processes import which
 
+# Network file systems, by whether all clients see the same inode numbers.
+_NUMBERED_ALIKE = ("nfs", "lustre", "gpfs", "ceph", "beegfs", "wekafs", "panfs", "fuse.glusterfs", "fuse.juicefs")
+_ALSO_SHARED = ("cifs", "smb", "fuse.sshfs", "fuse.gcsfuse", "fuse.s3fs", "fuse.mfs", "fuse.ceph")
 _NETWORK_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
 
@@ -32,6 +36,7 @@ def inspect(wanted: wire.Message) -> wire.Message:
         "python": python,
         "search_path": search_path,
         "missing": missing,
+        "home": _directory_identity(cwd) if "cwd" not in missing else "",
         "hostname": os.uname().nodename,
         "addresses": interfaces.addresses(),
         "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
@@ -39,6 +44,25 @@ def inspect(wanted: wire.Message) -> wire.Message:
         "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "network_settings": _network_settings(),
     }
+
+
+def _directory_identity(path: str) -> str:
+    """Equal on hosts that see the same directory there. In doubt it differs, which only makes the user say so."""
+    status, real = os.stat(path), os.path.realpath(path)
+    machine, kind, inside = os.uname().nodename, "", ""
+    with (
+        contextlib.suppress(OSError),
+        open("/proc/sys/kernel/random/boot_id") as boot,
+        open("/proc/self/mounts") as mounts,
+    ):
+        machine = boot.read().strip()
+        for fields in map(str.split, mounts):
+            point = fields[1].replace("\\040", " ").rstrip("/")
+            if (real + "/").startswith(point + "/") and (not kind or len(real) - len(point) <= len(inside)):
+                kind, inside = fields[2], real[len(point) :]
+    if kind.startswith(_NUMBERED_ALIKE):
+        return f"{kind.rstrip('4')} {inside} {status.st_ino}"
+    return f"{kind} {real}" if kind.startswith(_ALSO_SHARED) else f"{machine} {status.st_dev} {status.st_ino}"
 
 
 def _has_nvidia_driver() -> bool:

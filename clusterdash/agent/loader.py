@@ -33,3 +33,14 @@ def run(modules: dict[str, str | bytes], settings: str) -> None:
     from clusterdash.agent.main import main
 
     main(settings)
+
+
+def run_helper(modules: dict[str, str | bytes]) -> None:
+    """As helper.py, which is told a module's name. The user's code runs here next, so we leave no trace of ours."""
+    importer = MemoryImporter(modules)
+    sys.meta_path.insert(0, importer)
+    main = __import__(f"clusterdash.agent.{sys.argv[1]}", fromlist=["main"]).main
+    sys.meta_path.remove(importer)
+    for name in modules:
+        sys.modules.pop(name, None)
+    main(sys.argv[2:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import heapq
 import itertools
 import os
@@ -25,9 +26,11 @@ class Loop:
         self._timers: list[tuple[float, int, Callback]] = []
         self._order = itertools.count()
         self._signal_callbacks: dict[int, Callback] = {}
-        self._signals, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
-        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        self._exit_callbacks: dict[int, Callable[[int], object]] = {}
+        self._from_threads: list[Callback] = []
+        self._signals, self._wakeup = os.pipe()
+        os.set_blocking(self._wakeup, False)
+        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         self.watch(self._signals, READ, self._dispatch_signals)
 
     def watch(self, fd: int, event: int, callback: Callback | None) -> None:
@@ -60,6 +63,27 @@ class Loop:
         self._signal_callbacks[number] = callback
         signal.signal(number, lambda *_: None)
 
+    def on_exit(self, pid: int, callback: Callable[[int], object]) -> None:
+        self._exit_callbacks[pid] = callback
+
+    def exited(self, pid: int, status: int) -> None:
+        if pid in self._exit_callbacks:
+            self._exit_callbacks.pop(pid)(status)
+
+    def in_thread(self, work: Callback, reply: Callable[..., object]) -> None:
+        """For work that blocks. `reply` gets its result, or the text of its OSError as `error`."""
+
+        def run() -> None:
+            try:
+                result = work()
+                self._from_threads.append(lambda: reply(result))
+            except OSError as error:
+                text = str(error)
+                self._from_threads.append(lambda: reply(error=text))
+            os.write(self._wakeup, b"\0")
+
+        _thread.start_new_thread(run, ())
+
     def turn(self) -> None:
         """Wait for the next things to happen, and handle them."""
         timeout = max(0.0, self._timers[0][0] - time.monotonic()) if self._timers else None
@@ -77,3 +101,5 @@ class Loop:
         for number in set(os.read(self._signals, 4096)):
             if number in self._signal_callbacks:
                 self._signal_callbacks[number]()
+        while self._from_threads:
+            self._from_threads.pop(0)()

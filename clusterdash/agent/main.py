@@ -15,15 +15,17 @@ from clusterdash.agent.attempt import Attempt
 from clusterdash.agent.channel import Channel
 from clusterdash.agent.loop import Loop
 from clusterdash.agent.outbox import Outbox
-from clusterdash.agent.rank import PIPE_SIZE
+from clusterdash.agent.rank import PIPE_SIZE, environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from clusterdash.agent.forker import Forker
+    from clusterdash.agent.sentry import Sentry
+
     Reply = Callable[..., None]
 
-HEARTBEAT = 1.0
 _WAIT_IDLE = 60.0  # for an absent engine, with nothing of the user's to hand over
 _WAIT_WITH_RESULTS = 72 * 3600.0  # a laptop may stay shut for a weekend
 _GATHER = 0.002
@@ -39,6 +41,8 @@ class Agent:
         self._beacon: network.Listener | None = None
         self._attempt: Attempt | None = None
         self._sampler: telemetry.Sampler | None = None
+        self._forker: Forker | None = None
+        self._sentry: Sentry | None = None
         self._keepsake = ""
         self._last_request = 0
         self._dismissed = False  # no engine will want what is left
@@ -57,8 +61,10 @@ class Agent:
         with open(os.devnull, "r+b") as nothing:
             os.dup2(nothing.fileno(), 0)
             os.dup2(nothing.fileno(), 1)
-        self._loop.later(HEARTBEAT, self._tick)
+        self._loop.later(self._settings["heartbeat"], self._tick)
         while not self._done:
+            if self._sentry:
+                self._sentry.follow_attempt()
             self._channel.flush()
             self._pace_output()
             self._loop.turn()
@@ -88,16 +94,20 @@ class Agent:
                 time.sleep(_GATHER)
             self._read_at = time.monotonic()
 
+    def _beat(self) -> None:
+        sample = self._sampler and self._sampler.take()
+        self._channel.beat({"sample": sample, **(self._sentry.news() if self._sentry else {"report": {}, "round": -1})})
+
     def _tick(self) -> None:
-        self._loop.later(HEARTBEAT, self._tick)
-        self._channel.beat({"sample": self._sampler and self._sampler.take()})
+        self._loop.later(self._settings["heartbeat"], self._tick)
+        self._beat()
         alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
         if limit is not None and alone_for > limit:
             self._terminated()
         if self._attempt and not self._attempt.ended and (self._attempt.running or self._attempt.stopping):
             return
         if self._dismissed:
-            self._done = self._outbox.empty or not self._channel.connected or alone_for > 5 * HEARTBEAT
+            self._done = self._outbox.empty or not self._channel.connected or alone_for > 5
         else:
             self._done = alone_for > (_WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
 
@@ -107,17 +117,14 @@ class Agent:
             self._attempt.stop(self._attempt.grace)
 
     def _reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-                if not pid:
-                    return
-                if self._attempt:
-                    self._attempt.reaped(pid, os.waitstatus_to_exitcode(status))
+        for pid, status in processes.reap():
+            self._loop.exited(pid, status)
 
     def _on_visit(self, visitor: socket.socket, message: wire.Message, fds: list[int]) -> None:
         if message["type"] == "connection":
             self._channel.connect(fds[0], fds[1], self._welcome(), visitor)
+        elif self._attempt:
+            self._attempt.visited(visitor, message)
 
     def _on_request(self, request: wire.Message) -> None:
         # Ids rise with the engine's epoch, so this drops both resent requests and a replaced engine's.
@@ -137,9 +144,30 @@ class Agent:
         self._keepsake = request["keepsake"]
         found = facts.inspect(request)
         if request["beacon"]:
-            self._close_beacon()
+            from clusterdash.agent.sentry import Sentry
+
+            if self._beacon:
+                self._beacon.close()
             self._beacon = network.beacon(self._loop, request["beacon"])
-        reply({**found, "beacon_port": self._beacon and self._beacon.port})
+            self._sentry = self._sentry or Sentry(
+                self._loop, self._channel, self._outbox, lambda: self._attempt, self._beat
+            )
+        reply(
+            {
+                **found,
+                "beacon_port": self._beacon and self._beacon.port,
+                "gossip_port": self._sentry and self._sentry.port,
+            }
+        )
+
+    def _do_watch(self, request: wire.Message, reply: Reply) -> None:
+        assert self._sentry
+        self._sentry.begin(request, reply)
+
+    def _do_forget(self, request: wire.Message, reply: Reply) -> None:
+        if self._sentry and self._sentry.watch:
+            self._sentry.watch.forget(request["name"])
+        reply()
 
     def _do_count_gpus(self, request: wire.Message, reply: Reply) -> None:
         reply(telemetry.count_gpus(request["data"]))
@@ -165,11 +193,52 @@ class Agent:
         reply()
 
     def _do_start(self, request: wire.Message, reply: Reply) -> None:
-        self._close_beacon()
         self._listening, self._bytes_read = True, 0
-        self._attempt = Attempt(self._loop, self._outbox, self._settings["tag"], request)
-        self._attempt.start()
+        service = request["service"]
+        kind = __import__(f"clusterdash.agent.{service['name']}", fromlist=["ATTEMPT"]).ATTEMPT if service else Attempt
+        attempt = self._attempt = kind(self._loop, self._outbox, self._settings["tag"], self._directory, request)
+        attempt.forker = self._forker
+        try:
+            attempt.start()
+        except OSError as error:
+            for rank in attempt.ranks.values():
+                if not rank.pid:
+                    rank.never_started(1, f"clusterdash: cannot start the rank: {error}")
+            attempt.stop(attempt.grace)
         reply()
+
+    def _do_relay(self, request: wire.Message, reply: Reply) -> None:
+        if self._attempt and self._attempt.number == request["attempt"]:
+            self._attempt.relayed(request["message"])
+        reply()
+
+    def _do_preload(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.forker import Forker
+
+        if self._forker:
+            reply()
+        else:
+            self._forker = Forker(self._loop, request, self._environment(request["plan"]), reply)
+
+    def _do_meet(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.meeting import meet
+
+        self._loop.in_thread(lambda: meet(request), reply)
+
+    def _do_shell(self, request: wire.Message, reply: Reply) -> None:
+        env = {**os.environ, "PATH": request["path"], processes.TAG_VARIABLE: self._settings["tag"]}
+        processes.run(self._loop, ["/bin/sh", "-c", request["script"]], env, "/", lambda *result: reply(result))
+
+    def _do_set_up(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.setup import set_up
+
+        if self._keepsake:  # an earlier engine had it done
+            reply()
+        else:
+            set_up(self._loop, request, self._settings["tag"], reply)
+
+    def _environment(self, plan: wire.Message) -> dict[str, str]:
+        return {**environment(plan, dict(os.environ)), processes.TAG_VARIABLE: self._settings["tag"]}
 
     def _do_stdin(self, request: wire.Message, reply: Reply) -> None:
         if self._attempt:
@@ -179,12 +248,14 @@ class Agent:
 
     def _do_signal(self, request: wire.Message, reply: Reply) -> None:
         if self._attempt:
-            self._attempt.signal(getattr(signal, request["name"]))  # by name: numbers differ between systems
+            self._attempt.signal(getattr(signal, request["name"]), request["ranks"])  # numbers differ by system
         reply()
 
     def _do_stop(self, request: wire.Message, reply: Reply) -> None:
         if self._attempt and self._attempt.number == request["attempt"] and not self._attempt.ended:
             self._attempt.stop(request["grace"])
+            if request["all_exited"]:
+                self._attempt.release()
         else:
             self._outbox.message({"type": "ended", "attempt": request["attempt"], "survivors": []})
         reply()
@@ -193,18 +264,15 @@ class Agent:
         self._done = not self._attempt or self._attempt.ended
         self._terminated()
 
-    def _close_beacon(self) -> None:
-        if self._beacon:
-            self._beacon.close()
-            self._beacon = None
-
 
 def main(settings_json: str) -> None:
     settings = json.loads(settings_json)
     with contextlib.suppress(OSError):
         os.setsid()  # what ends the connection's process group must not end us
-    if settings["returning"]:
-        _return_to_agent(settings["tag"])
+    if (settings["returning"] or door.find_directory(settings["tag"])) and _return_to_agent(settings["tag"]):
+        pass
+    elif settings["returning"]:
+        os.write(1, wire.message_frame({"type": "no_agent"}))
     else:
         try:
             directory = door.make_directory(settings["tag"])
@@ -219,16 +287,16 @@ def main(settings_json: str) -> None:
     os._exit(0)  # nothing to flush, and tearing the interpreter down takes longer than all else
 
 
-def _return_to_agent(tag: str) -> None:
+def _return_to_agent(tag: str) -> bool:
     """Hand this connection's streams to the running agent. If it has died, clear up after it."""
     directory = door.find_directory(tag)
     if directory:
         with contextlib.suppress(ConnectionRefusedError, FileNotFoundError):
             door.knock(directory, {"type": "connection"}, [0, 1]).recv(1)
-            return
+            return True
         door.remove_directory(directory)
     _kill_all(tag)
-    os.write(1, wire.message_frame({"type": "no_agent"}))
+    return False
 
 
 def _kill_all(tag: str) -> None:

@@ -19,15 +19,15 @@ _SETTLE = 0.2  # how long a host's other addresses get, once one has answered
 _PORTS = range(20000, 32000)
 
 
-def bind_everywhere(port: int) -> socket.socket:
-    """A TCP socket on every address, of both families where the host has both."""
+def bind_everywhere(port: int, kind: int = socket.SOCK_STREAM) -> socket.socket:
+    """A socket on every address, of both families where the host has both."""
     try:
-        sock = socket.socket(socket.AF_INET6)
+        sock = socket.socket(socket.AF_INET6, kind)
         sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
     except OSError:
-        sock = socket.socket()
+        sock = socket.socket(socket.AF_INET, kind)
     try:
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         sock.bind(("", port))
     except OSError:
         sock.close()

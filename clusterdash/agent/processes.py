@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import signal
 import sys
 
+from clusterdash.agent.loop import READ, Loop
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator, Sequence
+    from collections.abc import Callable, Collection, Iterator, Sequence
 
 TAG_VARIABLE = "CLUSTERDASH_AGENT"  # inherited by every descendant, so that even strays can be told as ours
+RESET_SIGNALS = [
+    getattr(signal, "SIG" + name)
+    for name in ("HUP", "INT", "QUIT", "TERM", "PIPE", "CHLD", "USR1", "USR2", "XFSZ", "TTIN")
+]
+_MAX_OUTPUT = 16 << 10
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -35,38 +43,89 @@ def has_children() -> bool:
     return True
 
 
+def reap() -> Iterator[tuple[int, int]]:
+    """The children that have exited, each with its status."""
+    with contextlib.suppress(ChildProcessError):
+        while (found := os.waitpid(-1, os.WNOHANG))[0]:
+            yield found[0], os.waitstatus_to_exitcode(found[1])
+
+
+def fork() -> int:
+    """The child has signals blocked until `become_rank`: one sent sooner would be swallowed by our handlers."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2))
+    pid = os.fork()
+    if pid:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return pid
+
+
 def become_rank(fds: Sequence[int], cwd: str) -> None:
     """In a new child: a session of its own, default signals, and `fds` as descriptors 0, 1, 2..."""
     os.setsid()
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     signal.set_wakeup_fd(-1)
-    for name in ("HUP", "INT", "QUIT", "TERM", "PIPE", "CHLD", "USR1", "USR2", "XFSZ", "TTIN"):
-        signal.signal(getattr(signal, "SIG" + name), signal.SIG_DFL)
-    for target, fd in enumerate(fds):
+    for number in RESET_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    copies = [fcntl.fcntl(fd, fcntl.F_DUPFD, len(fds)) for fd in fds]  # clear of the numbers that they will take
+    for fd in set(fds):
+        os.close(fd)
+    for target, fd in enumerate(copies):
         os.dup2(fd, target)
+        os.close(fd)
     os.chdir(cwd)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def spawn(argv: Sequence[str], env: dict[str, str], cwd: str, fds: Sequence[int]) -> int:
     """Start a program. If it cannot be run, it says why on its stderr and exits as under a shell."""
     program = which(argv[0], env.get("PATH", os.defpath), cwd) or argv[0]
-    # A signal sent before the child has dropped our handlers would be swallowed.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2))
-    pid = os.fork()
-    if pid:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if pid := fork():
         return pid
     status = 126
     try:
         become_rank(fds, cwd)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.execve(program, list(argv), env)
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126
         os.write(2, os.fsencode(f"clusterdash: cannot run {argv[0]}: {getattr(error, 'strerror', error)}\n"))
     finally:
         os._exit(status)
+
+
+def run(
+    loop: Loop,
+    argv: Sequence[str],
+    env: dict[str, str],
+    cwd: str,
+    done: Callable[[int, str], object],
+    more_fds: Sequence[int] = (),
+) -> int:
+    """Start a program that is not a rank. `done` gets its status and the end of its output."""
+    output = bytearray()
+    ours, theirs = os.pipe()
+    os.set_blocking(ours, False)
+    with open(os.devnull, "rb") as nothing:
+        pid = spawn(argv, env, cwd, [nothing.fileno(), theirs, theirs, *more_fds])
+    os.close(theirs)
+    pipe = [ours]
+
+    def read() -> None:
+        with contextlib.suppress(BlockingIOError):
+            while pipe:
+                data = os.read(ours, 1 << 16)
+                output.extend(data)
+                del output[:-_MAX_OUTPUT]
+                if not data:
+                    loop.close(pipe.pop())
+
+    def exited(status: int) -> None:
+        read()
+        done(status, output.decode(errors="replace"))
+
+    loop.watch(ours, READ, read)
+    loop.on_exit(pid, exited)
+    return pid
 
 
 def which(program: str, search_path: str, cwd: str) -> str | None:

@@ -25,10 +25,11 @@ def environment(plan: wire.Message, inherited: dict[str, str]) -> dict[str, str]
     env.update(plan["forwarded"])
     for name, template in plan["templates"]:
         template = re.sub(r"(^|:)~(?=[/:]|$)", r"\1${HOME}", template)
-        env[name] = re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda found: env.get(found[1] or found[2], ""), template)
+        env[name] = re.sub(r"\\(\$)|\$(\w+)|\$\{(\w+)\}", lambda at: at[1] or env.get(at[2] or at[3], ""), template)
     env.update(plan["env"])
-    if plan["path_prefix"]:
-        env["PATH"] = plan["path_prefix"] + os.pathsep + env.get("PATH", os.defpath)
+    env.setdefault("PATH", os.defpath)
+    for name, directory in plan["prepend"].items():
+        env[name] = os.pathsep.join(filter(None, (directory, env.get(name))))
     env["PWD"] = plan["cwd"]
     return env
 
@@ -87,6 +88,12 @@ class Rank:
         self.drain()
         tail = self._stderr_tail.decode(errors="replace") if status else ""
         self._report("exited", status=status, stopped=self.told_to_stop, stderr=tail, recorded=self._recorded_error())
+
+    def never_started(self, status: int, reason: str = "") -> None:
+        """With no reason, it was stopped first."""
+        if self.status is None:
+            self.status = status
+            self._report("exited", status=status, stopped=not reason, stderr=reason, recorded="")
 
     def listen(self, on: bool) -> None:
         for stream, fd in self._pipes.items():

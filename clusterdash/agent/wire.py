@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MESSAGE, OUTPUT = 1, 2
 STDOUT, STDERR, RESULT = 0, 1, 2
 MAX_FRAME = 16 << 20
+FILE_PIECE = 1 << 20
 
 HEADER = struct.Struct("!BQI")  # kind, sequence number (0: not resent), length of the body
 OUTPUT_HEADER = struct.Struct("!IIBd")  # attempt, rank, stream, the agent's monotonic clock

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from clusterdash.backends.placement import Node, Placement, Slot
+from clusterdash.hosts.model import Host
 from clusterdash.job.environment import RANK_VARIABLES
 from clusterdash.job.model import Job
 
@@ -16,14 +17,14 @@ class RankPlan(NamedTuple):
     host: str
     argv: Sequence[str]
     cwd: str
-    path_prefix: str | None
+    prepend: Mapping[str, str]  # directories to put first in PATH and the like
     env: Mapping[str, str]
     defaults: Mapping[str, str]  # for variables that neither the user nor the host has set
     forwarded: Mapping[str, str]
     templates: Sequence[tuple[str, str]]
     unset: Sequence[str]
     stdin: bool
-    streams: int = 2
+    streams: int
 
 
 class Plan(NamedTuple):
@@ -41,15 +42,23 @@ class Backend(NamedTuple):
     plan: Callable[[Job, Placement], Plan]
     ports: Callable[[Job, Placement, Node], list[int | None]] = master_port  # None asks for any free one
     check: Callable[[Job], None] = lambda job: None  # raises InputError, before any host is contacted
-    networked: bool = True
+    needs_addresses: Callable[[Job], bool] = lambda job: True
+    fits: Callable[[Sequence[Host]], bool] | None = None  # whether these hosts can form a job, if not all sets can
+    probe: str | None = None  # a shell script for each host, whose output becomes Node.probed
+    host_defaults: Callable[[Node], Mapping[str, object]] = lambda node: {}  # those that imports read
     ipv4_only: bool = False
 
 
 def command(job: Job, slot: Slot, before_arguments: Sequence[str] = ()) -> list[str]:
     """The rank's argv, with `before_arguments` between the script and the user's own."""
-    cut = 2 if job.use_python and job.command[0] == "-m" else 1
     interpreter = [slot.node.python or job.python, "-u"] if job.use_python else []
-    return [*interpreter, *job.command[:cut], *before_arguments, *job.command[cut:]]
+    if job.start_method:
+        files = ("helper.py", "function", f"arguments-{slot.rank}" if job.rank_args else "arguments")
+        helper, *pickles = (f"{slot.node.directory}/{name}" for name in files)
+        return [*interpreter, helper, "call", *pickles]
+    cut = 2 if job.use_python and job.command[0] == "-m" else 1
+    own = job.rank_args[slot.rank] if job.rank_args else ()
+    return [*interpreter, *job.command[:cut], *before_arguments, *job.command[cut:], *own]
 
 
 def rank_plan(
@@ -69,13 +78,14 @@ def rank_plan(
         host=node.label,
         argv=argv or command(job, slot),
         cwd=node.cwd,
-        path_prefix=os.path.dirname(node.python) if node.python else None,
-        env=_as_text({**job.env, **devices, **identity, **env}),
+        prepend={"PATH": os.path.dirname(node.python)} if node.python and "/" in node.python else {},
+        env=_as_text({**job.env, **devices, **identity, **env, **job.rank_env.get(str(slot.rank), {})}),
         defaults=_as_text({"PYTHONUNBUFFERED": 1, **node.network_env, **(defaults or {})}),
         forwarded=job.forwarded,
         templates=job.env_templates,
         unset=sorted(RANK_VARIABLES),
         stdin=job.stdin is None or slot.rank in job.stdin,
+        streams=3 if job.start_method else 2,
     )
 
 

@@ -20,4 +20,9 @@ def plan(job: Job, placement: Placement) -> Plan:
     return Plan([rank_plan(job, placement, slot, identity(placement, slot)) for slot in placement.slots])
 
 
-BACKEND = Backend("Any program; the hosts need not reach each other", plan, ports=lambda *_: [], networked=False)
+BACKEND = Backend(
+    "Any program; the hosts need not reach each other",
+    plan,
+    ports=lambda *_: [],
+    needs_addresses=lambda job: job.elastic,
+)

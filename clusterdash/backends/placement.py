@@ -22,6 +22,8 @@ class Node(NamedTuple):
     directory: str  # the agent's own, for the attempt's files
     devices: Sequence[str] | None = None  # the GPUs picked, if the user picked any
     visible_devices: Sequence[str] | None = None  # CUDA_VISIBLE_DEVICES as the ranks would inherit it
+    ips: Sequence[str] = ()  # all of the host's addresses but loopback
+    probed: str = ""
     address: str = ""
     interface: str | None = None
     network_env: Mapping[str, str] = {}

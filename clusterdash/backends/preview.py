@@ -18,7 +18,13 @@ from clusterdash.text import plain
 def describe(job: Job) -> dict[str, Any]:
     backend = backends.load(job.backend)
     nodes = [_node(job, host, label) for host, label in zip(job.hosts, labels(job.hosts), strict=True)]
-    if len(nodes) > 1 and backend.networked:
+    if job.node_rank is not None:  # the other nodes are expected to be like this one
+        nodes = [
+            nodes[0] if n == job.node_rank else nodes[0]._replace(label=f"<node {n}>") for n in range(job.static_nodes)
+        ]
+    elif job.nnodes and not job.rdzv_endpoint:
+        nodes = nodes[: job.nnodes[1]]
+    if len(nodes) > 1 and backend.needs_addresses(job):
         names = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
         nodes = [node._replace(network_env=dict.fromkeys(names, str(node.interface))) for node in nodes]
     draft = place("<run id>", 0, 0, nodes)
@@ -32,6 +38,7 @@ def describe(job: Job) -> dict[str, Any]:
         "backend": job.backend,
         "world_size": placement.world_size,
         "hosts_with_unknown_size": [node.label for node in nodes if _size_is_unknown(job, node.host)],
+        "mpirun": plan.services.get(placement.master.label, {}).get("argv"),
         "ranks": [_rank(job, rank) for rank in plan.ranks],
         "files": {placement.path(placement.master, name): text for name, text in plan.files.items()},
     }
@@ -45,6 +52,8 @@ def as_script(description: dict[str, Any]) -> str:
     ]
     if unknown := description["hosts_with_unknown_size"]:
         lines.append(f"# Shown with one rank, until their GPUs are counted at launch: {', '.join(unknown)}")
+    if description["mpirun"]:
+        lines.append(f"# The ranks start under: {' '.join(plain(shlex.join(description['mpirun'])).splitlines())}")
     for path, text in description["files"].items():
         lines.append(f"printf %s {_quote(text)} > {_quote(path)}")
     lines.append('case "$1" in')
@@ -53,11 +62,11 @@ def as_script(description: dict[str, Any]) -> str:
             f"{rank['rank']})  # rank {rank['rank']} on {rank['host']}",
             f"  cd {_quote_path(rank['cwd'])} || exit",
         ]
-        if rank["path_prefix"]:
-            lines.append(f'  export PATH={_quote_path(rank["path_prefix"])}:"$PATH"')
         for name, value in rank["env"].items():
             secret = value == secrets.MASK
             lines.append(f"  export {name}  # its value is not shown" if secret else f"  export {name}={_quote(value)}")
+        for name, directory in rank["prepend"].items():
+            lines.append(f'  export {name}={_quote_path(directory)}"${{{name}:+:${name}}}"')
         program, *arguments = rank["argv"]
         lines += [f"  exec {' '.join([_quote_path(program), *map(_quote, arguments)])}", "  ;;"]
     return "\n".join([*lines, "esac"])
@@ -92,7 +101,7 @@ def _rank(job: Job, plan: RankPlan) -> dict[str, Any]:
         "rank": plan.rank,
         "host": plan.host,
         "cwd": plan.cwd,
-        "path_prefix": plan.path_prefix,
+        "prepend": plan.prepend,
         "argv": secrets.mask_command(job, plan.argv),
         "env": {name: secrets.MASK if secrets.is_secret(job, name, value) else value for name, value in env.items()},
     }

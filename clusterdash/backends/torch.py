@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clusterdash.backends.base import Backend, Plan, RankPlan, command, rank_plan
 from clusterdash.backends.none import identity
-from clusterdash.backends.placement import Placement, Slot
+from clusterdash.backends.placement import Node, Placement, Slot
 from clusterdash.job.model import Job
 
 
@@ -27,17 +27,20 @@ def variables(job: Job, placement: Placement, slot: Slot) -> dict[str, object]:
     }
 
 
+def host_defaults(node: Node) -> dict[str, object]:
+    return {"TORCH_NCCL_ASYNC_ERROR_HANDLING": 1, **({"OMP_NUM_THREADS": 1} if node.size > 1 else {})}
+
+
 def _rank(job: Job, placement: Placement, slot: Slot) -> RankPlan:
     env = variables(job, placement, slot)
     if job.virtual_local_rank:
         env.update(LOCAL_RANK=0, CUDA_VISIBLE_DEVICES=slot.node.device(slot.local_rank))
-    defaults = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": 1, **({"OMP_NUM_THREADS": 1} if slot.node.size > 1 else {})}
     argv = [word.replace("${local_rank}", str(slot.local_rank)) for word in command(job, slot)]
-    return rank_plan(job, placement, slot, env, defaults, argv)
+    return rank_plan(job, placement, slot, env, host_defaults(slot.node), argv)
 
 
 def plan(job: Job, placement: Placement) -> Plan:
     return Plan([_rank(job, placement, slot) for slot in placement.slots])
 
 
-BACKEND = Backend("PyTorch, as under torchrun: DDP, FSDP, Lightning, Transformers", plan)
+BACKEND = Backend("PyTorch, as under torchrun: DDP, FSDP, Lightning, Transformers", plan, host_defaults=host_defaults)

@@ -52,6 +52,23 @@ COMMANDS = {
             _LOG_DIR,
         ],
     ),
+    "scale": Command(
+        "steer:scale",
+        "[RUN]",
+        "add or remove hosts of an elastic run",
+        [
+            Option("add", "LIST", values.text, "hosts to add, as for --hosts"),
+            Option("remove", "LIST", values.text, "hosts to take out"),
+            OPTIONS["nnodes"]._replace(help="new bounds on the number of hosts"),
+            _LOG_DIR,
+        ],
+    ),
+    "replay": Command(
+        "dashboard:replay",
+        "[RUN]",
+        "play a run back in the dashboard",
+        [Option("speed", "N", values.seconds, "times as fast as it ran"), _LOG_DIR],
+    ),
     "stop": Command("steer:stop", "[RUN]", "stop a run, and wait until it is gone", [OPTIONS["grace"], _LOG_DIR]),
 }
 
@@ -63,6 +80,7 @@ def flag_table(options: Sequence[Option]) -> dict[str, Option]:
 def main_help(everything: bool) -> str:
     sections = [
         "usage: clusterdash [OPTIONS] [--] train.py|-m MODULE|PROGRAM [ARGS...]\n"
+        "       clusterdash [OPTIONS] torchrun|deepspeed|mlx.launch|horovodrun ARGS...\n"
         "       clusterdash SUBCOMMAND [--help]",
         f"{COMMON_GROUP}:\n{flags.describe([*GROUPS[COMMON_GROUP], CONFIG])}",
     ]

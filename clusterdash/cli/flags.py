@@ -37,22 +37,30 @@ def read(
 def _take_option(rest: list[str], table: Mapping[str, Option], settings: Settings) -> None:
     word = rest.pop(0)
     flag, has_value, value = word.partition("=")
-    if flag not in table and word[:2] in table and table[word[:2]].metavar:  # -n4
+    if flag not in table and word[2:].isdigit() and word[:2] in table and table[word[:2]].metavar:  # -n4
         flag, has_value, value = word[:2], "=", word[2:]
     if flag not in table:
         hint = did_you_mean(flag, (flag for flag in table if "_" not in flag)) or " See --help."
         raise InputError(f"unknown option {flag[:80]}.{hint}")
     option = table[flag]
     if not has_value:
-        needed = len(option.metavar.split())
-        if len(rest) < needed or (needed and rest[0] in table):
+        if option.metavar and (not rest or rest[0] in table):
             raise InputError(f"{flag} needs a value: {flag} {option.metavar}")
-        value = " ".join(rest.pop(0) for _ in range(needed)) if needed else "true"
+        value = rest.pop(0) if option.metavar else "true"
     try:
         parsed = option.parse(value)
     except InputError as error:
         raise InputError(f"{flag}: {error}") from None
     settings[option.key] = [*settings.get(option.key, ()), parsed] if option.repeats else parsed
+
+
+def value_in(words: Sequence[str], names: Sequence[str]) -> str | None:
+    """The value that a script's own arguments give one of these flags."""
+    for word, following in zip(words, [*words[1:], "-"], strict=False):
+        name, has_value, value = word.partition("=")
+        if name in names and (has_value or not following.startswith("-")):
+            return value if has_value else following
+    return None
 
 
 def describe(options: Iterable[Option], short: Mapping[str, str] | None = None) -> str:

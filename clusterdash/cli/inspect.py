@@ -59,7 +59,7 @@ def status(settings: Settings, words: list[str]) -> int:
         ("round", f"{summary['round']}; restarts: {state.restarts} of {state.max_restarts}"),
         ("logs", run.path),
     ]
-    print(table(facts), table([("HOST", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
+    print(table(facts), table([("HOST", "ROLE", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
     if state.finished and state.finished.state == "failed":
         print("\n" + final_report(run))
     return 0
@@ -79,11 +79,13 @@ def summarise(run: Run) -> dict[str, Any]:
         "directory": run.path,
         "hosts": list(state.hosts),
         "world_size": len(state.ranks),
-        "round": state.attempt.number if state.attempt else 0,
-        "participants": state.attempt.hosts if state.attempt else [],
-        "waiting": [],
-        "spares": [],
-        "dead": state.hosts_in("lost", "failed"),
+        "round": state.rendezvous.round,
+        "phase": state.rendezvous.phase,
+        "participants": list(state.rendezvous.participants),
+        "waiting": state.rendezvous.named("waiting"),
+        "spares": state.rendezvous.named("spare"),
+        "suspect": state.hosts_in("suspect"),
+        "dead": state.rendezvous.named("dead"),
         "restarts": state.restarts,
         "verdict": state.verdict,
         "error": (state.finished and state.finished.error) or None,
@@ -91,16 +93,25 @@ def summarise(run: Run) -> dict[str, Any]:
     }
 
 
-def _host_rows(run: Run) -> list[tuple[str, str, str]]:
-    ranks: dict[str, dict[str, list[int]]] = {host: {} for host in run.state.hosts}
+def _host_rows(run: Run) -> list[tuple[str, ...]]:
+    ranks: dict[str, dict[str, list[int]]] = {}
     for rank in run.state.ranks:
         how = (
             describe_exit(rank.exit.status) if rank.state == "failed" and rank.exit and rank.exit.status else rank.state
         )
-        ranks[rank.host].setdefault(how, []).append(rank.rank)
-    rows = []
-    for name, host in run.state.hosts.items():
-        link = "closed" if run.state.finished and host.state == "ready" else host.state
-        listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks[name].items())
-        rows.append((name, link, listed or "-"))
+        ranks.setdefault(rank.host, {}).setdefault(how, []).append(rank.rank)
+    rows: list[tuple[str, ...]] = []
+    rendezvous = run.state.rendezvous
+    for name in dict.fromkeys([*run.state.hosts, *rendezvous.roles, *ranks]):
+        link, role = run.state.hosts[name].state if name in run.state.hosts else "-", rendezvous.roles.get(name) or "-"
+        listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
+        remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""
+        rows.append(
+            (
+                name,
+                role,
+                "closed" if run.state.finished and link == "ready" else link,
+                f"{listed} {remark}".strip() or "-",
+            )
+        )
     return rows

@@ -7,7 +7,7 @@ import os
 import sys
 
 from clusterdash import backends
-from clusterdash.cli import commands, watch
+from clusterdash.cli import commands, launchers, watch
 from clusterdash.cli.output import print_json, say
 from clusterdash.console.session import Session
 from clusterdash.errors import InputError
@@ -19,13 +19,21 @@ from clusterdash.runs.follow import Follower
 
 
 def launch(settings: Settings, words: list[str]) -> int:
-    if command := words[words[:1] == ["--"] :]:
-        settings = {**settings, "command": command}
-    complete = with_job_file(settings, say)
-    if not settings and "command" not in complete:
+    as_it_is = words[:1] == ["--"]
+    typed = {**settings, "command": words[as_it_is:]} if words[as_it_is:] else settings
+    complete = with_job_file(typed, say)
+    if "command" not in typed and watch.wants_tui(complete) and not complete.keys() & {"config", "detach", "dry_run"}:
+        from clusterdash.cli import dashboard
+
+        return dashboard.home(complete, [])
+    if not typed and "command" not in complete:
         print(commands.main_help(everything=False))
         return 0
-    return _start(complete)
+    try:
+        return _start(complete if as_it_is else launchers.translate(complete, typed, os.environ, say))
+    except launchers.Answered as answer:
+        print(answer)
+        return 0
 
 
 def demo(settings: Settings, words: list[str]) -> int:
@@ -57,9 +65,7 @@ def _start(settings: Settings) -> int:
 def _detach(follower: Follower) -> int:
     state = follower.run.state
     session = Session(follower, watch.printer_for(follower, {"ranks": []}), passes_stdin=False)
-    status = session.run(
-        until=lambda: bool(state.attempt and state.attempt.started == len(state.ranks) and not state.stopping)
-    )
+    status = session.run(until=lambda: bool(state.attempt and state.attempt.all_started and not state.stopping))
     follower.detach()
     if state.attempt:
         print(state.id)

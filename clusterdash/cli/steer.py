@@ -1,14 +1,16 @@
-"""clusterdash stop"""
+"""clusterdash stop and scale"""
 
 from __future__ import annotations
 
 import contextlib
 
 from clusterdash.cli.output import say
-from clusterdash.errors import ClusterdashError
+from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.hosts.names import fold
+from clusterdash.hosts.read import parse_list
 from clusterdash.job.options import Settings
 from clusterdash.runs import control, directory
+from clusterdash.runs.directory import Run
 from clusterdash.runs.follow import Follower
 
 
@@ -18,9 +20,7 @@ def stop(settings: Settings, words: list[str]) -> int:
     if state.finished:
         say(f"run {state.id} had already ended ({state.finished.state})")
         return 0
-    if not run.is_local:
-        raise ClusterdashError(f"run {state.id} is controlled from {state.created.machine}. Stop it from there.")
-    with contextlib.closing(Follower(run, control.connect_or_resume(run), resumes=True)) as follower:
+    with contextlib.closing(Follower(run, _line_to(run), resumes=True)) as follower:
         told = None
         while not state.finished:
             if follower.line is not told:  # also an engine that has taken over meanwhile
@@ -34,3 +34,29 @@ def stop(settings: Settings, words: list[str]) -> int:
         )
     say(f"run {state.id} is stopped")
     return 0
+
+
+def scale(settings: Settings, words: list[str]) -> int:
+    if not settings.keys() & {"add", "remove", "nnodes"}:
+        raise InputError("say what to change: --add HOSTS, --remove HOSTS or --nnodes MIN:MAX")
+    run = directory.find_live(words[0] if words else None, settings.get("log_dir"))
+    remove = settings.get("remove")
+    if remove and remove not in run.state.hosts:
+        remove = ",".join(host.name for host in parse_list(remove, "--remove").hosts)
+    line = _line_to(run)
+    if not line:
+        raise InputError(f"run {run.state.id} has ended, so it cannot be scaled.")
+    with contextlib.closing(line):
+        answer = line.ask(
+            "scale", add=settings.get("add"), remove=remove and remove.split(","), nnodes=settings.get("nnodes")
+        )
+    if answer["refusal"]:
+        raise InputError(answer["refusal"])
+    say(f"run {run.state.id} has taken the change. Follow it with `clusterdash status`")
+    return 0
+
+
+def _line_to(run: Run) -> control.Control | None:
+    if not run.is_local and not run.state.finished:
+        raise ClusterdashError(f"run {run.state.id} is controlled from {run.state.created.machine}. Log in there.")
+    return control.connect_or_resume(run)

@@ -8,7 +8,7 @@ import re
 
 from clusterdash.cli.output import say
 from clusterdash.console.lines import Style
-from clusterdash.console.printer import HIDDEN, LABELLED, PLAIN, Printer, Showing
+from clusterdash.console.printer import HIDDEN, LABELLED, PLAIN, Printer, Showing, includes
 from clusterdash.console.session import Session
 from clusterdash.console.terminal import OUT, in_foreground
 from clusterdash.errors import ClusterdashError, InputError
@@ -45,7 +45,7 @@ def how_to_return(run: Run) -> str:
 
 def printer_for(follower: Follower, settings: Settings, narrates: bool = True) -> Printer:
     style = Style(settings.get("timestamps", False), _pattern(settings.get("grep")))
-    return Printer(follower, _showing(settings), style, narrates=narrates)
+    return Printer(follower, _showing(follower.run, settings), style, narrates=narrates and not settings.get("quiet"))
 
 
 def attach(settings: Settings, words: list[str]) -> int:
@@ -95,13 +95,20 @@ def _check_choice(run: Run, settings: Settings) -> None:
         raise InputError(f"--ranks: this run's ranks are 0 to {size - 1}.")
 
 
-def _showing(settings: Settings) -> Showing:
+def _showing(run: Run, settings: Settings) -> Showing:
     ranks = None if settings.get("ranks") is None else set(settings["ranks"])
 
     def showing(attempt: int, rank: int, stream: int) -> int:
         name = ("stdout", "stderr")[stream]
         chosen = settings.get("attempt", attempt) == attempt and settings.get("stream", name) == name
         if not chosen or (ranks is not None and rank not in ranks):
+            return HIDDEN
+        # torchrun's flags, which go by local rank.
+        local = run.state.attempts[attempt].ranks[rank].local_rank
+        redirected = includes(settings.get("redirects", {}), local, stream)
+        if redirected and not includes(settings.get("tee", {}), local, stream):
+            return HIDDEN
+        if settings.get("local_ranks") is not None and local not in settings["local_ranks"]:
             return HIDDEN
         return PLAIN if settings.get("no_labels") else LABELLED
 

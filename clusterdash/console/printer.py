@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from clusterdash.agent.wire import RESULT, STDOUT
 from clusterdash.console.lines import LineWriter, Style
@@ -19,12 +20,25 @@ Showing = Callable[[int, int, int], int]  # by attempt, rank and stream: one of 
 _RANK_COLOURS = (36, 32, 35, 33, 34, 96, 92, 95, 93, 94)
 
 
+def includes(choice: Mapping[Any, int], rank: int, stream: int) -> bool:
+    """Whether a choice made by `values.streams_by_rank` has this stream."""
+    return bool(choice.get(rank, choice.get(None, 0)) & (1 << stream))
+
+
 class Printer:
-    def __init__(self, follower: Follower, showing: Showing, style: Style, *, narrates: bool = True) -> None:
-        self.terminal = Terminal()
+    def __init__(
+        self,
+        follower: Follower,
+        showing: Showing,
+        style: Style,
+        *,
+        narrates: bool = True,
+        terminal: Terminal | None = None,
+    ) -> None:
+        self.terminal = terminal or Terminal()
         self.muted = False
         self._follower, self._state = follower, follower.run.state
-        self._showing, self._style, self._narrates = showing, style, narrates
+        self._showing, self._style, self.narrates = showing, style, narrates
         self._writers: dict[tuple[int, int, int], LineWriter | None] = {}
         self._unfinished: dict[tuple[int, int, int], LineWriter] = {}
         self._skip: Counter[tuple[int, int, int]] = Counter()
@@ -60,7 +74,7 @@ class Printer:
     def on_event(self, when: float, event: events.Event) -> None:
         if isinstance(event, events.AttemptEnded | events.Finished):
             self.finish_lines()
-        if self._narrates and (text := narrate(self._state, event)):
+        if self.narrates and (text := narrate(self._state, event)):
             self.terminal.say(text)
 
     def finish_lines(self) -> None:

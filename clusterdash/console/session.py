@@ -42,7 +42,8 @@ class Session:
         finished = self._state.finished
         if not finished:
             return None
-        self._printer.terminal.say(final_report(self._follower.run))
+        if self._printer.narrates or finished.state == "failed":
+            self._printer.terminal.say(final_report(self._follower.run))
         self._printer.flush()
         return 130 if self._interrupts and finished.state == "stopped" else finished.exit_status
 
@@ -56,7 +57,7 @@ class Session:
                 return
             if complain_at and time.monotonic() > complain_at:
                 complain_at = None
-                if slow := self._state.hosts_in("connecting"):
+                if printer.narrates and (slow := self._state.hosts_in("connecting")):
                     printer.terminal.say(f"still connecting to {fold(slow)}")
                     continue
             stdin = [0] if self._may_read_stdin() else []

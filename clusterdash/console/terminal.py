@@ -23,10 +23,10 @@ def in_foreground(fd: int) -> bool:
 class Terminal:
     """Buffers writes in their order. On a terminal it keeps a few live rows below them, for progress bars."""
 
-    def __init__(self) -> None:
+    def __init__(self, redraws: bool = True) -> None:
         self.is_tty = {fd: os.isatty(fd) for fd in (OUT, ERR)}
         self.closed: set[int] = set()
-        self._dumb = os.environ.get("TERM") == "dumb"
+        self._dumb = not redraws or os.environ.get("TERM") == "dumb"
         self._live_fd = None if self._dumb else next((fd for fd in (ERR, OUT) if self.is_tty[fd]), None)
         self._queue: list[tuple[int, list[bytes]]] = []
         self._queued = 0
@@ -76,14 +76,17 @@ class Terminal:
     def _write_queue(self) -> None:
         queue, self._queue, self._queued = self._queue, [], 0
         for fd, parts in queue:
-            data = memoryview(b"".join(parts))
-            while data and fd not in self.closed:
-                try:
-                    data = data[os.write(fd, data) :]
-                except BlockingIOError:
-                    select.select((), (fd,), ())
-                except OSError:
-                    self.closed.add(fd)
+            self.deliver(fd, b"".join(parts))
+
+    def deliver(self, fd: int, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest and fd not in self.closed:
+            try:
+                rest = rest[os.write(fd, rest) :]
+            except BlockingIOError:
+                select.select((), (fd,), ())
+            except OSError:
+                self.closed.add(fd)
 
 
 def _size(fd: int) -> tuple[int, int]:

@@ -63,6 +63,7 @@ def judge(run: RunState, attempt: AttemptState) -> dict[str, Any] | None:
         "summary": summary,
         "exit_status": 1 if status is None else 128 - status if status < 0 else status,
         "traceback": traceback,
+        "doubt": _innocence(culprit),
         "alike": sorted(set(alike) - {culprit.rank}),
     }
 

@@ -54,7 +54,7 @@ def candidates(job: Job, facts: Facts, listed: Sequence[str], shared: set[str], 
 
     def order(found: Facts) -> tuple[object, ...]:
         ip, name = found["ip"], found["interface"]
-        wanted = ip == job.master_addr, _matches(name, chosen), ip in listed
+        wanted = ip in (job.master_addr, job.local_addr), _matches(name, chosen), ip in listed
         return *wanted, not name.startswith(_VIRTUAL), not ip.startswith("169.254."), ":" not in ip, found["speed"]
 
     return list(dict.fromkeys(found["ip"] for found in sorted(usable, key=order, reverse=True)))

@@ -22,6 +22,7 @@ import clusterdash.agent
 ARGV = ("/bin/sh", "-s", "clusterdash")
 _HELLO = b"clusterdash-hello "
 _NO_PYTHON = b"none"
+_HELPER_MODULES = ("clusterdash", "agent", "call", "door", "loop", "mpi_shim", "processes", "wire", "zygote")
 
 # Valid in Python 2 as well, so that an old interpreter makes way for the next candidate.
 _FIRST_STAGE = f"""\
@@ -50,9 +51,7 @@ def _script(python: str) -> bytes:
     return os.fsencode(f"{{ {loop}; echo {(_HELLO + _NO_PYTHON).decode()}; exit; }}\n")
 
 
-@functools.cache
-def _bundle(as_bytecode: bool) -> bytes:
-    """The agent's modules. Bytecode, where the host can run ours, spares it compiling them."""
+def _modules(as_bytecode: bool) -> dict[str, str | bytes | None]:
     folder = os.path.dirname(clusterdash.agent.__file__)
     modules: dict[str, str | bytes | None] = {"clusterdash": ""}
     for file in os.listdir(folder):
@@ -60,7 +59,23 @@ def _bundle(as_bytecode: bool) -> bytes:
             name = f"clusterdash.agent.{file[:-3]}".removesuffix(".__init__")
             loader = SourceFileLoader(name, os.path.join(folder, file))
             modules[name] = marshal.dumps(loader.get_code(name)) if as_bytecode else loader.get_source(name)
-    return zlib.compress(marshal.dumps(modules, 4), 1)
+    return modules
+
+
+@functools.cache
+def _bundle(as_bytecode: bool) -> bytes:
+    """The agent's modules. Bytecode, where the host can run ours, spares it compiling them."""
+    return zlib.compress(marshal.dumps(_modules(as_bytecode), 4), 1)
+
+
+@functools.cache
+def helper_script() -> bytes:
+    """helper.py: those of the agent's modules that run as programs of their own, in one file for any Python."""
+    modules = _modules(as_bytecode=False)
+    needed = {name: code for name, code in modules.items() if name.rpartition(".")[2] in _HELPER_MODULES}
+    return (
+        f"{modules['clusterdash.agent.loader']!s}\n\nif __name__ == '__main__':\n    run_helper({needed!r})\n".encode()
+    )
 
 
 async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, python: str) -> bytes:

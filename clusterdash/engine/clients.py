@@ -14,7 +14,10 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from clusterdash.agent import door, wire
+from clusterdash.engine.cluster import Cluster
 from clusterdash.engine.supervisor import Supervisor
+from clusterdash.errors import InputError
+from clusterdash.runs import events
 
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
@@ -59,8 +62,8 @@ class Client:
 
 
 class Clients:
-    def __init__(self, supervisor: Supervisor, directory: str) -> None:
-        self._supervisor = supervisor
+    def __init__(self, supervisor: Supervisor, cluster: Cluster, directory: str) -> None:
+        self._supervisor, self._cluster = supervisor, cluster
         self._clients: set[Client] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._announcing = False
@@ -103,7 +106,9 @@ class Clients:
                 case "stop":
                     self._supervisor.stop(message["reason"], message.get("grace"))
                 case "signal":
-                    self._supervisor.signal(message["name"])
+                    self._supervisor.rounds.signal(message["name"], message.get("ranks"))
+                case "scale" | "restart":
+                    self._steer(client, message)
                 case "stdin":
                     self._keep(self._feed_stdin(client, message))
         self._clients.discard(client)
@@ -111,6 +116,20 @@ class Clients:
         if owner:
             self._supervisor.stop("abandoned")
 
+    def _steer(self, client: Client, message: Message) -> None:
+        refusal = None
+        try:
+            if message["type"] == "restart":
+                self._supervisor.restart()
+            else:
+                self._supervisor.scaling.scale(message.get("add"), message.get("remove") or (), message.get("nnodes"))
+        except InputError as error:
+            refusal = str(error)
+        if message.get("wants_answer"):
+            client.send({"type": "answer", "refusal": refusal})
+        elif refusal:
+            self._cluster.emit(events.Notice(refusal))
+
     async def _feed_stdin(self, client: Client, message: Message) -> None:
-        await self._supervisor.feed_stdin(message["data"], message["ranks"])
+        await self._supervisor.rounds.feed_stdin(message["data"], message["ranks"])
         client.send({"type": "more_stdin"})

@@ -1,14 +1,21 @@
-"""All of a run's links, and the recording of what their agents report."""
+"""All of a launcher's hosts, and the recording of what their agents report."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from clusterdash import transports
 from clusterdash.diagnosis.verdict import last_traceback
-from clusterdash.engine.link import TICK, Link
+from clusterdash.engine import keepsake
+from clusterdash.engine.clock import TICK, clock
+from clusterdash.engine.inspection import Inspection, inspect
+from clusterdash.engine.link import Link
+from clusterdash.engine.member import Member
+from clusterdash.errors import InputError
+from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
 from clusterdash.runs import events
 from clusterdash.runs.directory import STREAM_FILES
@@ -20,82 +27,164 @@ if TYPE_CHECKING:
 
 
 class Cluster:
-    def __init__(self, job: Job, recorder: Recorder, epoch: int) -> None:
-        self._job, self._recorder, self._state = job, recorder, recorder.state
-        created = self._state.created
-        self.links = {
-            label: Link(label, host, transport, f"{created.token}-{index:04}", epoch, self)
-            for index, (label, host, transport) in enumerate(
-                zip(created.hosts, job.hosts, transports.for_hosts(job), strict=True)
-            )
-        }
-        self.survivors: dict[str, list[int]] = {}  # for each host that has ended the attempt: what it could not kill
-        self._unreachable_for: dict[str, float] = {}
-        self._changed = asyncio.Event()
+    def __init__(
+        self, job: Job, private_part: str | None, files: Mapping[str, bytes], recorder: Recorder, epoch: int
+    ) -> None:
+        """Without `private_part`, `job` is the masked one of the run directory until an agent gives it back."""
+        self.job, self._private_part, self._files = job, private_part, files
+        self._recorder, self.state, self._epoch = recorder, recorder.state, epoch
+        self.members: dict[str, Member] = {}
+        self.store_lag: Callable[[], float] = lambda: 0.0
+        self._transports = transports.Transports(job)
         self._telemetry = TelemetryRecorder(recorder.run)
+        self._first_own_attempt = len(self.state.attempts)
+        self._remarks: set[str] = set()
+        self._waiting: set[asyncio.Event] = set()
 
-    async def until(self, condition: Callable[[], object]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
+    def start(self) -> None:
+        """Connect to the hosts that the run directory lists."""
+        hosts = dict(zip(self.state.created.hosts, self.job.hosts, strict=False))
+        hosts.update((label, Host.from_json(dict(added))) for label, added in self.state.added_hosts.items())
+        for label, host in hosts.items():
+            member = self._enlist(label, host)
+            member.removed = self.state.hosts[label].state == "removed"
+            if not member.removed:
+                self._connect(member, rejoin=self._epoch > 0)
+        attempt = self.state.attempt
+        for member in self.members.values():
+            member.attempt = attempt.number if attempt and not attempt.end and member.label in attempt.hosts else None
+
+    def add(self, label: str, host: Host) -> None:
+        self.emit(events.HostAdded(label, host._asdict()))
+        self._connect(self._enlist(label, host), rejoin=False)
 
     def emit(self, event: events.Event) -> None:
         self._recorder.emit(event)
-        self._changed.set()
+        self.changed()
+
+    def remark(self, text: str) -> None:
+        """A notice, but only once."""
+        if text not in self._remarks:
+            self._remarks.add(text)
+            self.emit(events.Notice(text))
+
+    def changed(self) -> None:
+        for waiter in self._waiting:
+            waiter.set()
+
+    def subscribe(self) -> asyncio.Event:
+        """An event that is set whenever anything changes."""
+        self._waiting.add(waiter := asyncio.Event())
+        return waiter
+
+    async def next_change(self) -> None:
+        waiter = self.subscribe()
+        try:
+            await waiter.wait()
+        finally:
+            self._waiting.discard(waiter)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self.next_change()
 
     async def keep_time(self) -> None:
         while True:
             await asyncio.sleep(TICK)
-            for link in self.links.values():
-                link.tick()
-            self._telemetry.tick({label: link.silence for label, link in self.links.items()})
-            # If no host answers, it is our own link that is down, and nobody is dead.
-            if any(link.state == "ready" for link in self.links.values()):
-                for label in list(self._unreachable_for):
-                    self._unreachable_for[label] += TICK
-                    if self._unreachable_for[label] > self._job.host_timeout:
-                        self.links[label].give_up(f"it was out of reach for {self._job.host_timeout:g} s")
-            self._changed.set()
+            clock.tick()
+            for member in self.members.values():
+                member.link.tick()
+            self._telemetry.tick({label: member.link.silence for label, member in self.members.items()})
+            self.changed()
+
+    def show(self, member: Member, state: str, detail: str = "") -> None:
+        change = events.HostChanged(member.label, state, detail)
+        if self.state.hosts[member.label] != change:
+            self.emit(change)
+
+    def lose_ranks(self, member: Member) -> None:
+        attempt = self.state.attempt
+        if attempt and not attempt.end:
+            for rank in attempt.ranks_by_host.get(member.label, ()):
+                if not rank.exit:
+                    self.emit(events.RankExited(attempt.number, rank.rank, None, self.state.stop_requested))
 
     def on_state(self, link: Link, detail: str) -> None:
-        if link.state == "unreachable":
-            self._unreachable_for.setdefault(link.label, 0.0)
-        else:
-            self._unreachable_for.pop(link.label, None)
-        change = events.HostChanged(link.label, link.state, detail)
-        if self._state.hosts[link.label] != change:
-            self.emit(change)
-        if link.state == "lost":
-            self.lose_ranks(link.label)
-
-    def lose_ranks(self, host: str) -> None:
-        if self._state.attempt:
-            for rank in self._state.ranks:
-                if rank.host == host and not rank.exit:
-                    self.emit(
-                        events.RankExited(self._state.attempt.number, rank.rank, None, self._state.stop_requested)
-                    )
+        if link.state == "ready" and self._private_part is None:
+            with contextlib.suppress(keepsake.Altered):
+                self.job, self._private_part = keepsake.recover(self.state.created, str(link.welcome["keepsake"]))
+        member = self.members[link.label]
+        inherited = link.state == "ready" and member.attempt is not None and member.attempt < self._first_own_attempt
+        if inherited and link.welcome["attempt"] != member.attempt:  # the last engine died before it could start them
+            member.attempt = None
+            self.lose_ranks(member)
+        self.changed()
 
     def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None:
-        rank = self._state.rank(key[0], key[1])
+        rank = self.state.rank(key[0], key[1])
         if rank and rank.host == link.label and key[2] < len(STREAM_FILES):
             self._recorder.store(when, key, sequence, data)
 
     def on_message(self, link: Link, message: Message) -> None:
-        kind, attempt = message["type"], self._state.attempt
-        if kind == "heartbeat":
-            if message["sample"]:
-                self._telemetry.record(link.label, message["sample"])
-        elif kind == "ended":
-            if attempt and message["attempt"] == attempt.number:
-                self.survivors[link.label] = message["survivors"]
-                self._changed.set()
-        elif (rank := self._state.rank(message["attempt"], message["rank"])) and rank.host == link.label:
-            where = message["attempt"], rank.rank
-            if kind == "started" and not rank.pid:
-                self.emit(events.RankStarted(*where, message["pid"]))
-            elif kind == "lost":
-                self.emit(events.OutputLost(*where, message["stream"], message["size"]))
-            elif kind == "exited" and not rank.exit:
-                traceback = last_traceback(message["recorded"] or message["stderr"]) if message["status"] else ""
-                self.emit(events.RankExited(*where, message["status"], message["stopped"], traceback))
+        member = self.members[link.label]
+        match message["type"]:
+            case "heartbeat":
+                if message["sample"]:
+                    self._telemetry.record(link.label, message["sample"])
+                if (message["report"], message["round"]) != (member.report, member.report_round):
+                    member.report, member.report_round = message["report"], message["round"]
+                    self.changed()
+            case "ended":
+                if member.attempt == message["attempt"]:
+                    member.attempt, member.survivors = None, message["survivors"]
+                    self.changed()
+            case "notice":
+                self.emit(events.Notice(f"{link.label}: {message['text']}"))
+            case "relay":
+                if message["to"] in self.members:
+                    self.members[message["to"]].link.request(
+                        "relay", attempt=message["attempt"], message=message["message"]
+                    )
+            case _:
+                self._on_rank_message(link, message)
+
+    def _on_rank_message(self, link: Link, message: Message) -> None:
+        rank = self.state.rank(message["attempt"], message["rank"])
+        if not rank or rank.host != link.label:
+            return
+        kind, where = message["type"], (message["attempt"], rank.rank)
+        if kind == "started" and not rank.pid:
+            self.emit(events.RankStarted(*where, message["pid"]))
+        elif kind == "lost":
+            self.emit(events.OutputLost(*where, message["stream"], message["size"]))
+        elif kind == "exited" and not rank.exit:
+            traceback = last_traceback(message["recorded"] or message["stderr"]) if message["status"] else ""
+            self.emit(events.RankExited(*where, message["status"], message["stopped"], traceback))
+
+    def _enlist(self, label: str, host: Host) -> Member:
+        order = self.members[label].order if label in self.members else len(self.members)
+        tag, transport = f"{self.state.created.token}-{order:04}", self._transports.for_host(host)
+
+        def new_link() -> Link:
+            link = Link(label, host, transport, tag, self._epoch, self)
+            link.authority_lag = self.store_lag
+            return link
+
+        self.members[label] = Member(order, new_link, self.changed)
+        return self.members[label]
+
+    def _connect(self, member: Member, rejoin: bool) -> None:
+        member.start(
+            self._inspect,
+            rejoin=rejoin,
+            retries=lambda: self.job.elastic or bool(self.state.attempt and self.job.max_restarts),
+        )
+
+    async def _inspect(self, link: Link) -> Inspection:
+        await self.until(lambda: self._private_part or link.state == "lost")
+        if self.job.start_method and self._epoch and not link.welcome.get("keepsake"):
+            raise InputError("the function to run was lost with the first engine")
+        found = await inspect(link, self.job, self._private_part or "", self._files)
+        for remark in found.remarks:
+            self.remark(remark)
+        return found

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import struct
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from clusterdash.agent import wire
+from clusterdash.agent.fencing import PING_SHARE
 from clusterdash.engine import bootstrap
+from clusterdash.engine.clock import clock
 from clusterdash.errors import ClusterdashError
 from clusterdash.hosts.model import Host
 from clusterdash.transports.base import Connection, Refusal, Transport
@@ -17,13 +21,12 @@ from clusterdash.transports.base import Connection, Refusal, Transport
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
 
-TICK = 1.0
-SILENT_TICKS = 5  # counted in our own ticks, so that time in which the engine slept is nobody's silence
 _BUFFER = 1 << 20
 _ACK_EVERY = 256 << 10
 _BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
-_MAX_BACKOFF = 8.0
+_MAX_BACKOFF = 4.0
 _CLOCK_DRIFT = 0.001
+_request_numbers = itertools.count(1)  # for all links, since a new link may find the agent of an old one
 
 
 class HostError(ClusterdashError):
@@ -51,18 +54,21 @@ class Link:
         self.label, self.host, self.transport = label, host, transport
         self.state = "connecting"  # then ready or unreachable; at last, perhaps, lost
         self.welcome: Message = {}
+        self.trouble = ""
+        # With a shared store, those who could call the agent dead hear of it this much later than we do.
+        self.authority_lag: Callable[[], float] = lambda: 0.0
         self.swept = False  # its agent died, and we have cleared up after it
         self._tag, self._listener = tag, listener
         self._connection: Connection | None = None
         self._writer: asyncio.StreamWriter | None = None
         self._pending: dict[int, tuple[bytes, asyncio.Future[Any]]] = {}
-        self._last_request = epoch << 40
+        self._epoch = epoch
         self._received = 0
-        self._silent_ticks = 0
+        self._heard_at = clock.now()
         self._clock_offset = 0.0
         self._task: asyncio.Task[None] | None = None
         self._quitting = False
-        self._loss = ""
+        self._lost = asyncio.Event()
 
     async def connect(self) -> None:
         """Start a new agent. Raises HostError."""
@@ -82,40 +88,34 @@ class Link:
 
     def request(self, kind: str, **fields: Any) -> asyncio.Future[Any]:
         """The agent's answer, or HostError. The request is carried out once, however often the link drops."""
-        self._last_request += 1
-        frame = wire.message_frame({"type": kind, "id": self._last_request, **fields})
+        number = (self._epoch << 40) + next(_request_numbers)
+        frame = wire.message_frame({"type": kind, "id": number, **fields})
         answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody has to wait for it
         if self.state == "lost":
-            answer.set_exception(HostError(self._loss))
+            answer.set_exception(AgentGone(self.trouble))
         else:
-            self._pending[self._last_request] = frame, answer
+            self._pending[number] = frame, answer
             self._write(frame)
         return answer
 
     @property
+    def started(self) -> bool:
+        return self._task is not None
+
+    @property
     def silence(self) -> float:
         """Seconds since the agent was last heard."""
-        return self._silent_ticks * TICK
+        return clock.now() - self._heard_at
 
     def tick(self) -> None:
-        """Our heartbeat, and the check of theirs."""
-        self._acknowledge()
-        self._silent_ticks += 1
-        if self._writer and self._silent_ticks > SILENT_TICKS:
+        """Once a second. A connection that has gone quiet is replaced: TCP's own retries get ever rarer."""
+        if self._writer and self.silence > self.transport.job.heartbeat_timeout:
             self._writer.transport.abort()
 
-    def give_up(self, reason: str) -> None:
-        if self.state == "lost":
-            return
-        self._loss = reason
-        self._set_state("lost", reason)
-        while self._pending:
-            answer = self._pending.popitem()[1][1]
-            if not answer.done():
-                answer.set_exception(HostError(reason))
-        if self._task and self._task is not asyncio.current_task():
-            self._task.cancel()
+    async def until_lost(self) -> None:
+        await self._lost.wait()
+        raise AgentGone(self.trouble)
 
     async def close(self) -> None:
         """Dismiss the agent, and see it go."""
@@ -137,6 +137,7 @@ class Link:
                 session = _Session(reader, writer)
                 version = await asyncio.wait_for(bootstrap.greet(reader, writer, job.python), job.connect_timeout)
             settings = {"tag": self._tag, "returning": returning, "unattended_timeout": job.unattended_timeout}
+            settings["heartbeat"] = min(1.0, job.heartbeat_timeout * (PING_SHARE if job.elastic else 0.2))
             bootstrap.send_agent(writer, version, settings)
             welcome = await asyncio.wait_for(session.first_message(), job.connect_timeout)
         except BaseException as error:
@@ -145,7 +146,7 @@ class Link:
         if welcome["type"] != "welcome":
             await self._hang_up(patience=1)
             raise AgentGone("its agent is gone: the host restarted, or the agent was killed")
-        self.welcome, self._writer, self._silent_ticks = welcome, writer, 0
+        self.welcome, self._writer, self._heard_at = welcome, writer, clock.now()
         self._clock_offset = time.time() - welcome["clock"]
         for frame, _ in self._pending.values():
             self._write(frame)
@@ -188,7 +189,11 @@ class Link:
                     backoff = min(backoff * 2, _MAX_BACKOFF)
         except AgentGone as error:
             self.swept = True
-            self.give_up(str(error))
+            self._set_state("lost", str(error))
+            self._lost.set()
+            while self._pending:
+                if not (answer := self._pending.popitem()[1][1]).done():
+                    answer.set_exception(error)
         finally:
             await self._hang_up()
 
@@ -201,21 +206,22 @@ class Link:
                         self._dispatch(kind, sequence, body)
                         self._received = max(self._received, sequence)
                     unacknowledged += len(body) if kind == wire.OUTPUT else _ACK_EVERY // 8
-                self._silent_ticks = 0
+                self._heard_at = clock.now()
                 if unacknowledged >= _ACK_EVERY:
                     self._acknowledge()
                     unacknowledged = 0
 
     def _dispatch(self, kind: int, sequence: int, body: bytes) -> None:
         if kind == wire.OUTPUT:
-            attempt, rank, stream, clock = wire.OUTPUT_HEADER.unpack_from(body)
-            when = min(time.time(), clock + self._clock_offset)
+            attempt, rank, stream, read_at = wire.OUTPUT_HEADER.unpack_from(body)
+            when = min(time.time(), read_at + self._clock_offset)
             self._listener.on_output(self, when, (attempt, rank, stream), sequence, body[wire.OUTPUT_HEADER.size :])
             return
         message = wire.read_message(body)
         if message["type"] == "heartbeat":
             # The quickest heartbeat tells best how the agent's monotonic clock maps onto our time of day.
             self._clock_offset = min(self._clock_offset + _CLOCK_DRIFT, time.time() - message["clock"])
+            self._acknowledge(echo=message["clock"] - self.authority_lag())
             self._listener.on_message(self, message)
         elif message["type"] != "reply":
             self._listener.on_message(self, message)
@@ -225,8 +231,8 @@ class Link:
             else:
                 pending[1].set_result(message["result"])
 
-    def _acknowledge(self) -> None:
-        self._write(wire.message_frame({"type": "ack", "sequence": self._received}))
+    def _acknowledge(self, echo: float | None = None) -> None:
+        self._write(wire.message_frame({"type": "ack", "sequence": self._received, "echo": echo}))
 
     def _write(self, frame: bytes) -> None:
         if self._writer and not self._writer.is_closing():
@@ -242,9 +248,8 @@ class Link:
             writer.transport.abort()
 
     def _set_state(self, state: str, detail: str = "") -> None:
-        if self.state != "lost":
-            self.state = state
-            self._listener.on_state(self, detail)
+        self.state, self.trouble = state, detail
+        self._listener.on_state(self, detail)
 
 
 class _Session:

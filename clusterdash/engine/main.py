@@ -15,6 +15,8 @@ import traceback
 from clusterdash.agent import door
 from clusterdash.engine import keepsake
 from clusterdash.engine.clients import Client, Clients
+from clusterdash.engine.cluster import Cluster
+from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.supervisor import Supervisor
 from clusterdash.hosts.model import labels
 from clusterdash.job.model import Job
@@ -39,7 +41,9 @@ def main() -> None:
 
 async def _run(run: Run, first: socket.socket) -> None:
     client = Client(first)
-    order = await client.receive()
+    files: dict[str, list[bytes]] = {}
+    while (order := await client.receive()) and order["type"] == "file":
+        files.setdefault(order["name"], []).append(order["data"])
     if not order or not await _lock(run):
         return
     run.refresh()
@@ -56,15 +60,16 @@ async def _run(run: Run, first: socket.socket) -> None:
     if run.state.engine:
         door.remove_directory(os.path.dirname(run.state.engine.socket))
     directory = door.make_directory(os.urandom(8).hex())
-    supervisor = Supervisor(job, private_part, recorder, epoch)
-    clients = Clients(supervisor, directory)
+    cluster = Cluster(job, private_part, {name: b"".join(files.pop(name)) for name in list(files)}, recorder, epoch)
+    supervisor = Supervisor(cluster, _meeting(cluster, run))
+    clients = Clients(supervisor, cluster, directory)
     clients.add(client, order.get("owner", False))
     recorder.on_change = clients.announce
     recorder.emit(events.EngineStarted(epoch, os.getpid(), clients.socket_path))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, supervisor.stop, "stopped")
     for name in ("SIGUSR1", "SIGUSR2"):
-        asyncio.get_running_loop().add_signal_handler(getattr(signal, name), supervisor.signal, name)
+        asyncio.get_running_loop().add_signal_handler(getattr(signal, name), supervisor.rounds.signal, name)
     try:
         outcome = await supervisor.run()
     except Exception:
@@ -76,6 +81,14 @@ async def _run(run: Run, first: socket.socket) -> None:
     if recorder.unwritten:
         clients.broadcast({"type": "events", "data": recorder.unwritten + events.encode(run.state.updated_at, outcome)})
     os._exit(0)  # clients take the closing of their sockets to mean that all is gone
+
+
+def _meeting(cluster: Cluster, run: Run) -> Meeting:
+    if not cluster.job.rdzv_endpoint:
+        return Meeting(cluster, run.path)
+    from clusterdash.engine.shared_meeting import SharedMeeting
+
+    return SharedMeeting(cluster, run.path)
 
 
 async def _lock(run: Run) -> bool:
@@ -99,7 +112,7 @@ def _created(run: Run, job: Job, private_part: str) -> events.Created:
         id=os.path.basename(run.path),
         machine=os.uname().nodename,
         job=public_part(job),
-        hosts=labels(job.hosts),
+        hosts=[] if job.rdzv_endpoint else labels(job.hosts),  # among other launchers, names have to be claimed
         token=os.urandom(8).hex(),
         digest=keepsake.digest(private_part),
     )

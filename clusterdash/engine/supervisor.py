@@ -1,178 +1,223 @@
-"""The life of a run: connect, start an attempt, watch it, end it, and perhaps start another."""
+"""The life of a run: tell the rendezvous how our hosts are, and do what its state then calls for."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from typing import Any
 
-from clusterdash import backends
-from clusterdash.backends.placement import Node
-from clusterdash.diagnosis.verdict import judge
-from clusterdash.engine import keepsake
+from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.cluster import Cluster
-from clusterdash.engine.link import HostError, Link
-from clusterdash.engine.survey import Survey, on_all
-from clusterdash.errors import ClusterdashError
-from clusterdash.job.model import Job
+from clusterdash.engine.link import AgentGone
+from clusterdash.engine.meeting import Meeting
+from clusterdash.engine.rounds import Rounds
+from clusterdash.engine.scaling import Scaling
+from clusterdash.engine.standing import Standing
+from clusterdash.engine.survey import Obstacle
+from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.rendezvous.machine import Progress
 from clusterdash.runs import events
-from clusterdash.runs.recorder import Recorder
 from clusterdash.runs.state import AttemptState
-
-_UNREACHABLE_PATIENCE = 5.0  # how long a stop waits for a host that does not answer
 
 
 class Supervisor:
-    def __init__(self, job: Job, private_part: str | None, recorder: Recorder, epoch: int) -> None:
-        self._job, self._private_part = job, private_part
-        self._state = recorder.state
-        self._backend = backends.load(job.backend)
-        self.cluster = Cluster(job, recorder, epoch)
-        self._stdin_closed = False
+    def __init__(self, cluster: Cluster, meeting: Meeting) -> None:
+        self._cluster, self._meeting, self._state, self._job = cluster, meeting, cluster.state, cluster.job
+        self.rounds = Rounds(cluster, meeting)
+        self.scaling = Scaling(cluster, meeting)
+        self._standing = Standing(cluster, meeting, self.rounds)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._preparing: tuple[int, asyncio.Task[None]] | None = None
+        self._error: ClusterdashError | None = None
+        self._judged = -1
+        self._stranded_at: float | None = None
 
     async def run(self) -> events.Finished:
-        clock = asyncio.create_task(self.cluster.keep_time())
+        self._spawn(self._cluster.keep_time())
         try:
-            outcome = await self._run_attempts()
+            await self._supervise()
         except ClusterdashError as error:
-            verdict = self._state.verdict
-            outcome = events.Finished("failed", verdict["exit_status"] if verdict else error.exit_status, str(error))
-        await asyncio.gather(*(link.close() for link in self.cluster.links.values()))
-        clock.cancel()
+            self._error = error
+        outcome = self._outcome()
+        members = self._cluster.members.values()
+        await asyncio.gather(self._meeting.close(outcome), *(member.close() for member in members))
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         return outcome
 
     def stop(self, reason: str, grace: float | None = None) -> None:
         grace = self._job.grace if grace is None else grace
-        self.cluster.emit(events.Stopping(reason, grace))
-        self._stop_ranks(grace)
+        earlier = self._state.stopping
+        if not (self._state.stop_requested and earlier and earlier.grace <= grace):
+            self._cluster.emit(events.Stopping(reason, grace))
+            self.rounds.stop(grace)
 
-    def signal(self, name: str) -> None:
-        for link in self._participants():
-            link.request("signal", name=name)
+    def restart(self) -> None:
+        """At the user's wish, and so not from the budget."""
+        if self._meeting.state.phase != "running" or self._job.node_rank is not None:
+            raise InputError("only a running job whose nodes share a rendezvous can be restarted.")
+        self._meeting.request(Progress(self._meeting.state.round, "request"))
 
-    async def feed_stdin(self, data: bytes, ranks: list[int] | None) -> None:
-        """Returns once every rank has room for more."""
-        await self.cluster.until(self._participants)
-        self._stdin_closed |= not data
-        requests = [link.request("stdin", data=data, ranks=ranks) for link in self._participants()]
-        if (await asyncio.wait(requests, timeout=10))[1] and not self._state.stopping:
-            self.cluster.emit(events.Notice("input waits for ranks that do not read it. Name the readers with --stdin"))
-        await asyncio.wait(requests)
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(lambda _: self._cluster.changed())
+        return task
 
-    def _participants(self) -> list[Link]:
-        attempt = self._state.attempt
-        return [self.cluster.links[host] for host in attempt.hosts] if attempt and not attempt.end else []
+    async def _supervise(self) -> None:
+        opening = self._spawn(self._meeting.open())
+        await self._cluster.until(lambda: opening.done() or (self._state.stop_requested and not self.rounds.live))
+        if not opening.done():
+            return
+        opening.result()
+        if self._job.host_discovery_script:
+            self._spawn(self.scaling.discover())
+        changed, loop = self._cluster.subscribe(), asyncio.get_running_loop()
+        while True:
+            changed.clear()
+            self._standing.update()
+            self._judge_hosts()
+            await self._meeting.sync(self._standing.statuses())
+            self._check_tasks()
+            if self._act():
+                return
+            alarm = loop.call_later(min(TICK, self._meeting.observer.next_deadline - clock.now()) + 0.001, changed.set)
+            await changed.wait()
+            alarm.cancel()
+            await asyncio.sleep(
+                len(self._cluster.members) * 2e-5
+            )  # a turn costs time for each host, so let news pile up
 
-    def _stop_ranks(self, grace: float) -> None:
-        for link in self._participants():
-            link.request("stop", attempt=len(self._state.attempts) - 1, grace=grace)
+    def _act(self) -> bool:
+        """True once the run is over."""
+        rendezvous, attempt = self._meeting.state, self.rounds.live
+        if self._preparing and (self._preparing[0] != rendezvous.round or rendezvous.phase == "closed"):
+            self._preparing[1].cancel()
+            self._preparing = None
+        for member in self._cluster.members.values():
+            if member.removed and not member.dismissed and member.label not in rendezvous.participants:
+                member.dismissed = True
+                self._spawn(member.close())
+        if attempt:
+            self._tend(attempt)
+            return False
+        if self._state.stop_requested or rendezvous.phase == "closed" or self._stranded_at:
+            return True
+        if unfit := self._standing.unfit_hosts():
+            if self._standing.all_tried():
+                raise unfit
+        elif rendezvous.phase == "gathering":
+            self._check_prospects()
+        elif not self._preparing and self._standing.owes_ranks():
+            self._preparing = rendezvous.round, self._spawn(self._prepare())
+        if self._meeting.cut_off_for > self._job.join_timeout:
+            raise ClusterdashError(f"the rendezvous store was out of reach for {self._job.join_timeout:g} s")
+        return False
 
-    async def _run_attempts(self) -> events.Finished:
-        state = self._state
-        if self._private_part is None:
-            for link in self.cluster.links.values():
-                link.rejoin()
-            await self._unless_stopped(self._check_rejoined())
+    def _tend(self, attempt: AttemptState) -> None:
+        """See a live attempt to its end."""
+        state, rendezvous = self._state, self._meeting.state
+        moved_on = rendezvous.round > attempt.round or rendezvous.phase == "closed"
+        # With no store to agree on the end, our own ranks' end has to do.
+        patience = self._job.join_timeout if attempt.failed else self._job.close_timeout
+        stranded = attempt.all_exited and self._standing.since_all_exited() > patience < self._meeting.cut_off_for
+        if not (moved_on or stranded or rendezvous.phase == "ending" or attempt.failed or state.stopping):
+            return
+        if not attempt.all_exited and not state.stopping:
+            cause = "failure" if attempt.failed else rendezvous.cause
+            if cause or rendezvous.phase == "closed":
+                self._cluster.emit(events.Stopping(cause or "failure", self._job.grace))
+        self.rounds.stop(state.stopping.grace if state.stopping else self._job.grace)
+        if (moved_on or stranded or state.stop_requested) and self._standing.all_settled():
+            self._stranded_at = clock.now() if stranded and not moved_on else None
+            self.rounds.end(self._verdict(attempt))
+
+    def _verdict(self, attempt: AttemptState) -> Mapping[str, Any] | None:
+        rendezvous = self._meeting.state
+        if attempt.cause in ("grow", "request") or rendezvous.outcome == "succeeded":
+            return None
+        verdicts = [verdict for verdict in (rendezvous.verdict, self.rounds.verdict()) if verdict]
+        for host in attempt.hosts:
+            if host in rendezvous.dead and host not in self._cluster.members and host not in rendezvous.done:
+                rank = attempt.ranks_by_host[host][0].rank
+                summary = f"host {host} was lost, with rank {rank}: {rendezvous.dead[host]}"
+                verdicts.append(
+                    {"rank": rank, "host": host, "summary": summary, "exit_status": 1, "traceback": "", "alike": []}
+                )
+        return min(verdicts, key=lambda verdict: verdict.get("doubt", 0.5), default=None)
+
+    def _judge_hosts(self) -> None:
+        """Before the rendezvous learns that the round is over, and forms the next."""
+        attempt = self.rounds.live
+        if attempt and attempt.number > self._judged and attempt.failed and self._standing.all_settled():
+            self._judged = attempt.number
+            self.scaling.judge_hosts(self._verdict(attempt), self._state.updated_at - attempt.started_at)
+
+    async def _prepare(self) -> None:
+        rendezvous = self._meeting.state
+        try:
+            with contextlib.suppress(AgentGone):  # the rendezvous will hear of it, and form another round
+                await self.rounds.start(rendezvous)
+        except Obstacle as obstacle:
+            if not self._job.elastic or not self._state.attempts:
+                raise
+            # A job under way must not end for one host's sake. Suspect a newcomer first, and rank 0's host last.
+            suspects = sorted(
+                obstacle.suspects, key=lambda name: (name in rendezvous.incumbents, name == rendezvous.participants[0])
+            )
+            if member := self._cluster.members.get(suspects[0]):
+                member.strikes += 1
+                self.scaling.bench(member, next(iter(obstacle.by_host.values()))[0])
+
+    def _check_tasks(self) -> None:
+        for task in [task for task in self._tasks if task.done()]:
+            self._tasks.discard(task)
+            if not task.cancelled():
+                task.result()
+        if self.scaling.discovery_error:
+            raise self.scaling.discovery_error
+
+    def _check_prospects(self) -> None:
+        """Fail now, with every host's trouble in one message, if waiting cannot help."""
+        job, members = self._job, [member for member in self._cluster.members.values() if not member.removed]
+        if not self._standing.all_tried():
+            return
+        errors = {member.label: member.problem for member in members if member.problem}
+        hopeful = sum(not member.given_up for member in members)
+        if job.rdzv_endpoint:
+            hopeless = errors and not self._state.attempts
         else:
-            await self._unless_stopped(self._start_attempt())
-        while state.attempt:
-            if not state.attempt.end:
-                await self._see_through(state.attempt)
-            if state.stop_requested or not state.attempt.failed or state.restarts >= self._job.max_restarts:
-                break
-            await self._unless_stopped(self._start_attempt())
-        return self._outcome()
+            hopeless = hopeful < self._meeting.state.rules.min_nodes and not job.host_discovery_script
+        if errors and hopeless:
+            raise Obstacle.of(errors)
+        enough = len(self._meeting.state.members) == len(members) and not (
+            job.rdzv_endpoint or job.host_discovery_script
+        )
+        if enough and not self._state.attempts and self._standing.cannot_form():
+            raise InputError(
+                "no set of these hosts makes a valid job. Check --nnodes, --world-sizes and the rdma matrix."
+            )
 
     def _outcome(self) -> events.Finished:
-        state = self._state
-        if state.stopping and state.stop_requested and not state.verdict:
+        state, rendezvous, error = self._state, self._meeting.state, self._error
+        verdict, message = state.verdict, str(error or rendezvous.error)
+        if (
+            state.stopping
+            and state.stop_requested
+            and not (verdict and state.attempt and state.attempt.cause == "failure" and not rendezvous.may_restart)
+        ):
             return events.Finished("stopped", 130 if state.stopping.reason == "interrupted" else 1)
-        if state.verdict:
-            return events.Finished("failed", state.verdict["exit_status"])
-        if not state.attempt:
-            return events.Finished("failed", 1, "the engine died before any rank was started")
-        if state.attempt.failed:
-            return events.Finished("failed", 1, "the ranks were stopped on their hosts, by a signal or a timeout")
-        return events.Finished("succeeded", 0)
-
-    async def _unless_stopped(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        stop = asyncio.create_task(self.cluster.until(lambda: self._state.stop_requested))
-        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-        stop.cancel()
-        task.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
-
-    async def _check_rejoined(self) -> None:
-        links = self.cluster.links.values()
-        await self.cluster.until(lambda: all(link.state != "connecting" for link in links))
-        attempt = self._state.attempt
-        for link in self._participants():
-            if attempt and link.state == "ready" and link.welcome["attempt"] != attempt.number:
-                link.give_up("the engine died while it started the ranks")
-
-    async def _start_attempt(self) -> None:
-        links = list(self.cluster.links.values())
-        if self._private_part is None:
-            self._job, self._private_part = keepsake.recover(self._state.created, links)
-        survey = Survey(self._job, self._backend, self._private_part)
-
-        async def prepare(link: Link) -> Node:
-            try:
-                if link.state == "connecting":
-                    await link.connect()
-            except HostError as error:
-                self.cluster.emit(events.HostChanged(link.label, "failed", str(error)))
-                raise
-            return await survey.inspect(link)
-
-        number = len(self._state.attempts)
-        nodes = await on_all(links, prepare)
-        placement = await survey.place(links, nodes, self._state.id, number, restarts=number)
-        plan = self._backend.plan(self._job, placement)
-
-        # Nothing below waits, so all hosts start together and a stop cannot come in between.
-        master = placement.master
-        where = f"{self._job.master_addr or master.address}:{master.ports[0]}" if master.ports else ""
-        self.cluster.survivors.clear()
-        self.cluster.emit(events.AttemptStarted(number, placement.restarts, [rank.host for rank in plan.ranks], where))
-        shares: dict[str, list[dict[str, Any]]] = {}
-        for rank in plan.ranks:
-            shares.setdefault(rank.host, []).append(rank._asdict())
-        for link in links:
-            for name, text in plan.files.items():
-                link.request("write_file", name=f"{number}-{name}", offset=0, data=text.encode())
-            started = link.request("start", attempt=number, grace=self._job.grace, ranks=shares[link.label])
-            started.add_done_callback(lambda done, link=link: _give_up_if_failed(link, done))  # type: ignore[misc]
-            if self._stdin_closed:
-                link.request("stdin", data=b"", ranks=None)
-
-    async def _see_through(self, attempt: AttemptState) -> None:
-        state, cluster, links = self._state, self.cluster, self._participants()
-        await cluster.until(lambda: attempt.failed or attempt.all_exited or state.stopping)
-        if not attempt.all_exited and not state.stopping:
-            cluster.emit(events.Stopping("failure", self._job.grace))
-        self._stop_ranks(state.stopping.grace if state.stopping else self._job.grace)
-        clock = asyncio.get_running_loop().time
-        patience_ends = clock() + _UNREACHABLE_PATIENCE
-
-        def settled(link: Link) -> bool:
-            if link.label in cluster.survivors or link.state == "lost":
-                return True
-            return link.state == "unreachable" and clock() > patience_ends and state.stopping is not None
-
-        await cluster.until(lambda: all(map(settled, links)))
-        unconfirmed = [link.label for link in links if cluster.survivors.get(link.label) != [] and not link.swept]
-        for link in links:
-            if link.label not in cluster.survivors:
-                link.give_up("it did not answer while the job was stopped")
-            cluster.lose_ranks(link.label)
-        cluster.emit(events.AttemptEnded(attempt.number, judge(state, attempt), unconfirmed))
-
-
-def _give_up_if_failed(link: Link, started: asyncio.Future[Any]) -> None:
-    if not started.cancelled() and started.exception():
-        link.request("quit")
-        link.give_up(f"its ranks could not be started: {started.exception()}")
+        if not error and (
+            rendezvous.outcome == "succeeded" or (self._stranded_at and state.attempt and not state.attempt.failed)
+        ):
+            return events.Finished("succeeded", 0)
+        verdict = verdict or rendezvous.verdict
+        if verdict:
+            return events.Finished("failed", verdict["exit_status"], message if state.verdict else verdict["summary"])
+        if not message and rendezvous.cause == "shrink":
+            message = "the job lost a host, and has no restart left"
+        return events.Finished(
+            "failed", error.exit_status if error else 1, message or "the ranks were stopped on their hosts"
+        )

@@ -1,146 +1,172 @@
-"""Asking the hosts what only they know, and turning the answers into a placement."""
+"""Preparing a round: tested addresses and free ports for its nodes, which may belong to several launchers."""
 
 from __future__ import annotations
 
 import asyncio
-import functools
+import hashlib
 import os
-from collections.abc import Awaitable, Callable, Sequence
-from importlib.util import find_spec
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from clusterdash.backends.base import Backend
-from clusterdash.backends.placement import Node, Placement, counts_gpus, place, share_of
+from clusterdash import backends
+from clusterdash.backends.placement import Node, Placement, place
 from clusterdash.diagnosis import problems
 from clusterdash.engine import addresses
-from clusterdash.engine.link import HostError, Link
+from clusterdash.engine.addresses import Facts, Route
+from clusterdash.engine.link import AgentGone
+from clusterdash.engine.member import Member
 from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.hosts.model import Host
 from clusterdash.hosts.names import fold
 from clusterdash.job.model import Job
 
-T = TypeVar("T")
 _PROBE_TIMEOUT = 5.0
+_SHARED_FACTS = ("hostname", "addresses", "network_settings", "beacon", "beacon_port", "gossip_port")
+
+# Given a step's name and the values of our own nodes, returns those of all nodes.
+Exchange = Callable[[str, dict[str, Any]], Awaitable[Mapping[str, Any]]]
 
 
-class Unfit(InputError):
-    """A host lacks some things that the job needs."""
+class Obstacle(ClusterdashError):
+    """What keeps some hosts from taking part."""
+
+    def __init__(self, by_host: Mapping[str, Sequence[str]], exit_status: int = 1, also: Iterable[str] = ()) -> None:
+        super().__init__(problems.summarise(by_host))
+        self.by_host, self.exit_status = by_host, exit_status
+        self.suspects = [*by_host, *also]
+
+    @classmethod
+    def of(cls, errors: Mapping[str, ClusterdashError]) -> Obstacle:
+        by_host = {label: error.args for label, error in errors.items()}
+        return cls(by_host, min(error.exit_status for error in errors.values()))
 
 
-async def on_all(links: Sequence[Link], work: Callable[[Link], Awaitable[T]]) -> list[T]:
-    """Do `work` on every host at once. If any fail, raise one error that names them all."""
-    results = await asyncio.gather(*map(work, links), return_exceptions=True)
-    failures = {
-        link.label: result for link, result in zip(links, results, strict=True) if isinstance(result, Exception)
-    }
-    for failure in failures.values():
-        if not isinstance(failure, ClusterdashError):
-            raise failure
-    if failures:
-        kind = InputError if all(isinstance(failure, InputError) for failure in failures.values()) else ClusterdashError
-        raise kind(problems.summarise({label: failure.args for label, failure in failures.items()}))
-    return [result for result in results if not isinstance(result, BaseException)]
+class Preparation(NamedTuple):
+    placement: Placement
+    gossip: Mapping[str, tuple[str, int]]  # where each node's agent takes pings; empty if they cannot
+    key: str
 
 
 class Survey:
-    def __init__(self, job: Job, backend: Backend, keepsake: str) -> None:
-        self._job, self._backend, self._keepsake = job, backend, keepsake
-        self._facts: dict[str, dict[str, Any]] = {}
+    def __init__(self, job: Job, group: Sequence[str], ours: Mapping[str, Member], exchange: Exchange) -> None:
+        """`group` holds the participants by node rank, and after them any spares that are to watch them."""
+        self._job, self._group, self._exchange = job, group, exchange
+        self._backend = backends.load(job.backend)
+        self._links = {name: ours[name].link for name in group if name in ours}
+        self._inspected = {name: found for name in self._links if (found := ours[name].inspection)}
 
-    async def inspect(self, link: Link) -> Node:
-        job, word = self._job, self._job.command[0]
-        beacon = os.urandom(8).hex() if self._backend.networked and len(job.hosts) > 1 else None
-        facts = await link.request(
-            "inspect",
-            cwd=job.cwd,
-            python=job.python,
-            needs_python=job.use_python or os.path.basename(word) in ("python", "python3"),
-            script=word if job.use_python and word != "-m" else None,
-            program=None if job.use_python else word,
-            path=job.env.get("PATH"),
-            beacon=beacon,
-            keepsake=self._keepsake,
+    async def prepare(self, size: int, run_id: str, attempt: int, restarts: int, secret: bytes) -> Preparation:
+        """`size` is the number of participants."""
+        if self._job.node_rank is not None:
+            return Preparation(place(run_id, attempt, restarts, await self._meet()), {}, "")
+        notes = {
+            name: {
+                "size": node.size,
+                "ips": node.ips,
+                "nonce": os.urandom(16).hex(),
+                **{key: facts[key] for key in _SHARED_FACTS},
+            }
+            for name, (node, facts, _) in self._inspected.items()
+        }
+        facts = await self._exchange("facts", notes)
+        nodes = [self._node(name, facts[name]) for name in self._group]
+        gossip = {}
+        if self._backend.needs_addresses(self._job):
+            routes = await self._routes([facts[name] for name in self._group])
+            nodes = [self._routed(node, facts[node.label], route) for node, route in zip(nodes, routes, strict=True)]
+            gossip = {node.label: (node.address, facts[node.label]["gossip_port"]) for node in nodes if len(nodes) > 1}
+        draft = place(run_id, attempt, restarts, nodes[:size])
+        wanted = {node.label: self._backend.ports(self._job, draft, node) for node in draft.nodes}
+
+        async def reserve(name: str) -> Any:
+            return await self._links[name].request("reserve_ports", wanted=wanted[name]) if wanted.get(name) else []
+
+        ports = await self._exchange("ports", await self._on_ours(reserve))
+        nodes = [node._replace(ports=ports[node.label]) for node in draft.nodes]
+        key = hashlib.blake2b(secret + facts[self._group[0]]["nonce"].encode(), digest_size=32).hexdigest()
+        return Preparation(place(run_id, attempt, restarts, nodes), gossip, key)
+
+    def _node(self, name: str, facts: Facts) -> Node:
+        if name in self._inspected:
+            return self._inspected[name].node
+        return Node(name, Host(name), facts["size"], None, "", "", ips=facts.get("ips", ()))
+
+    def _routed(self, node: Node, facts: Facts, route: Route) -> Node:
+        env = addresses.network_env(self._job, facts, route)
+        return node._replace(address=route.address, interface=route.interface, network_env=env)
+
+    async def _on_ours(self, work: Callable[[str], Awaitable[Any]]) -> dict[str, Any]:
+        """Do `work` for each of our hosts at once. If any fail, raise one error that names them all."""
+        results = dict(
+            zip(self._links, await asyncio.gather(*map(work, self._links), return_exceptions=True), strict=True)
         )
-        self._facts[link.label] = {**facts, "beacon": beacon}
-        if facts["missing"]:
-            raise Unfit(*problems.missing_things(job, facts["missing"]))
-        setting = job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"])
-        visible = None if setting is None else [name for name in setting.replace(" ", "").split(",") if name]
-        nvml = pynvml_source() if facts["nvidia"] else b""
-        gpus = await link.request("count_gpus", data=nvml) if nvml and counts_gpus(job, link.host) else 0
-        link.request("sample", data=nvml)
-        if gpus and visible is not None and not link.host.excluded_devices:
-            gpus = 0 if visible == ["-1"] else len(visible)
-        size, devices = share_of(job, link.host, gpus, facts["cpus"])
-        picked = [str(device) for device in devices] if devices else None
-        directory = link.welcome["directory"]
-        return Node(link.label, link.host, size, facts["python"], facts["cwd"], directory, picked, visible)
+        for result in results.values():
+            if isinstance(result, AgentGone) or (
+                isinstance(result, BaseException) and not isinstance(result, ClusterdashError)
+            ):
+                raise result
+        if errors := {name: result for name, result in results.items() if isinstance(result, ClusterdashError)}:
+            raise Obstacle.of(errors)
+        return results
 
-    async def place(
-        self, links: Sequence[Link], nodes: Sequence[Node], run_id: str, attempt: int, restarts: int
-    ) -> Placement:
-        """Add tested addresses and free ports to inspected nodes."""
-        if self._backend.networked:
-            routes = await self._routes(links)
-            nodes = [
-                node._replace(
-                    address=route.address,
-                    interface=route.interface,
-                    network_env=addresses.network_env(self._job, self._facts[node.label], route),
-                )
-                for node, route in zip(nodes, routes, strict=True)
-            ]
-        draft = place(run_id, attempt, restarts, nodes)
-        wanted = {node.label: self._backend.ports(self._job, draft, node) for node in nodes}
-
-        async def reserve(link: Link) -> list[int]:
-            return await link.request("reserve_ports", wanted=wanted[link.label]) if wanted[link.label] else []
-
-        ports = await on_all(links, reserve)
-        nodes = [node._replace(ports=found) for node, found in zip(nodes, ports, strict=True)]
-        return place(run_id, attempt, restarts, nodes)
-
-    async def _routes(self, links: Sequence[Link]) -> list[addresses.Route]:
-        facts = [self._facts[link.label] for link in links]
+    async def _routes(self, facts: Sequence[Facts]) -> list[Route]:
+        job, group = self._job, self._group
         if len(set(map(addresses.machine_of, facts))) == 1:
             return [addresses.loopback(found) for found in facts]
-        shared = addresses.shared_addresses(facts)
-        position = {link.label: index for index, link in enumerate(links)}
+        if job.master_addr in ("localhost", "127.0.0.1", "::1"):
+            raise InputError(f"the master address {job.master_addr} cannot be reached from other hosts. Leave it out.")
+        shared, position = addresses.shared_addresses(facts), {name: index for index, name in enumerate(group)}
 
-        async def offer(link: Link) -> list[str]:
-            listed = [ip for entry in link.host.entries for ip in entry.ips]
-            return addresses.candidates(self._job, self._facts[link.label], listed, shared, self._backend.ipv4_only)
+        async def offer(name: str) -> list[str]:
+            host = self._links[name].host
+            listed = [host.name, *(ip for entry in host.entries for ip in entry.ips)]
+            return addresses.candidates(job, facts[position[name]], listed, shared, self._backend.ipv4_only)
 
-        async def dial(link: Link) -> dict[int, dict[str, str]]:
-            chosen = addresses.targets_of(position[link.label], len(links))
+        async def dial(name: str) -> list[tuple[int, Any]]:
+            chosen = {index: facts[index]["beacon"] for index in addresses.targets_of(position[name], len(group))}
             targets = [
-                {"name": facts[index]["beacon"], "port": facts[index]["beacon_port"], "addresses": offered[index]}
-                for index in chosen
+                {"name": beacon, "port": facts[index]["beacon_port"], "addresses": offered[index]}
+                for index, beacon in chosen.items()
             ]
-            answers = await link.request("probe", targets=targets, timeout=_PROBE_TIMEOUT)
-            return {index: answers[facts[index]["beacon"]] for index in chosen}
+            answers = await self._links[name].request("probe", targets=targets, timeout=_PROBE_TIMEOUT)
+            return [(index, answers[beacon]) for index, beacon in chosen.items()]
 
-        offered = await on_all(links, offer)
-        reached = await on_all(links, dial)
+        offers = await self._exchange("offered", await self._on_ours(offer))
+        offered = [offers[name] for name in group]
+        answers = await self._exchange("reached", await self._on_ours(dial))
+        reached = [dict(answers[name]) for name in group]
         blocked: dict[str, list[str]] = {}
-        for index, target in addresses.blocked_pairs(reached):
+        pairs = addresses.blocked_pairs(reached)
+        for index, target in pairs:
             tried = ", ".join(offered[target]) or "it has no address of its own"
-            blocked.setdefault(links[index].label, []).append(
-                f"cannot reach {links[target].label} (tried: {tried}; port {facts[target]['beacon_port']}). "
+            blocked.setdefault(group[index], []).append(
+                f"cannot reach {group[target]} (tried: {tried}; port {facts[target]['beacon_port']}). "
                 "Ranks connect on arbitrary ports: open the firewall between the hosts"
             )
         if blocked:
-            raise HostError(problems.summarise(blocked))
+            raise Obstacle(blocked, also=[group[target] for _, target in pairs])
         routes = addresses.choose(offered, reached, facts)
         if routes is None:
-            others = fold(link.label for link in links[1:])
-            raise HostError(f"no address of {links[0].label} is reached by all of {others}. List another host first.")
+            raise Obstacle(
+                {group[0]: [f"none of its addresses is reached by all of {fold(group[1:])}. List another first"]}
+            )
         return routes
 
+    async def _meet(self) -> list[Node]:
+        """A static start: the other nodes have launchers of their own, which are met at the master address."""
+        job, (name,) = self._job, self._group
+        link, (node, facts, _) = self._links[name], self._inspected[name]
+        where = {"address": job.master_addr, "port": job.master_port, "timeout": job.join_timeout}
+        own = {"node_rank": job.node_rank, "nnodes": job.static_nodes, "name": facts["hostname"], "size": node.size}
 
-@functools.cache
-def pynvml_source() -> bytes:
-    spec = find_spec("pynvml")
-    if not spec or not spec.origin:
-        raise HostError("its GPUs cannot be read without nvidia-ml-py. Install that beside clusterdash")
-    with open(spec.origin, "rb") as source:
-        return source.read()
+        async def meet(name: str) -> Any:
+            if job.node_rank == 0:
+                await link.request("reserve_ports", wanted=[job.master_port])
+            return await link.request("meet", **where, **own)
+
+        met = (await self._on_ours(meet))[name]
+        interface = next((found["interface"] for found in facts["addresses"] if found["ip"] == met["address"]), None)
+        route = addresses.loopback(facts) if met["address"].startswith("127.") else Route(met["address"], interface)
+        nodes = [self._node(f"{other['name']}#{index}", other) for index, other in enumerate(met["nodes"])]
+        nodes[job.node_rank or 0] = self._routed(node, facts, route)
+        return [nodes[0]._replace(ports=[job.master_port or 0]), *nodes[1:]]

@@ -31,7 +31,7 @@ def parse(text: str, path: str) -> HostList:
     hosts: dict[object, Host] = {}
     for position, item in enumerate(entries):
         try:
-            host, entry = _entry(position, item)
+            host, entry = _entry(position, len(entries), item)
         except InputError as error:
             raise InputError(f"{path}:{_line_of_entry(text, position)}: entry {position + 1}: {error}") from None
         host = hosts.get(host.identity, host)
@@ -55,7 +55,7 @@ def _load(text: str, path: str) -> Any:
         raise InputError(f"{path}: this JSON is not a hostfile. Write a list of entries such as {_EXAMPLE}") from None
 
 
-def _entry(position: int, item: Any) -> tuple[Host, Entry]:
+def _entry(position: int, total: int, item: Any) -> tuple[Host, Entry]:
     if not isinstance(item, dict) or not isinstance(item.get("ssh"), str):
         raise InputError(f'"ssh" must name the host, as in {_EXAMPLE}')
     user, name = names.split_user(item["ssh"].strip())
@@ -66,7 +66,7 @@ def _entry(position: int, item: Any) -> tuple[Host, Entry]:
         raise InputError('"ips" must be a list of addresses, such as ["192.0.2.1"].')
     if not isinstance(rdma, list) or not all(isinstance(cell, str | None) or _is_text_list(cell) for cell in rdma):
         raise InputError('"rdma" must list a device name, a list of names or null for each rank.')
-    return Host(name, user), Entry(position, [ip.strip() for ip in ips], rdma)
+    return Host(name, user), Entry(position, total, [ip.strip() for ip in ips], rdma)
 
 
 def _is_text_list(value: Any) -> bool:

@@ -15,6 +15,7 @@ class Entry(NamedTuple):
     """One entry of an MLX hostfile, which is one rank."""
 
     position: int
+    of: int  # entries in the file, before any filter
     ips: Sequence[str] = ()
     rdma: Sequence[str | list[str] | None] = ()
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from clusterdash.errors import InputError
 from clusterdash.hosts import filters, read
 from clusterdash.hosts.model import MAX_RANKS, HostList
-from clusterdash.job import environment
+from clusterdash.job import deepspeed_env, environment
 from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, Settings, merge
-from clusterdash.text import count
+from clusterdash.job.shape import shape
 
 DEFAULT_JOB_FILE = "clusterdash.yaml"
 UNATTENDED_TIMEOUT = 60.0  # where nobody would come back for the job
@@ -38,27 +38,30 @@ def select_hosts(settings: Settings, environ: Mapping[str, str]) -> HostList:
     else:
         listed = read.parse_list(settings["hosts"]) if "hosts" in settings else read.default_hosts(environ)
     hosts = filters.select(listed.hosts, settings.get("include"), settings.get("exclude"))
-    wanted = settings.get("nnodes", len(hosts))
-    if wanted > len(hosts):
-        raise InputError(f"--nnodes {wanted}, but only {count(len(hosts), 'host')} to run on. List more with --hosts.")
-    return listed._replace(hosts=hosts[:wanted])
+    return listed._replace(hosts=hosts)
 
 
 def build_job(settings: Settings, environ: Mapping[str, str], say: Callable[[str], None]) -> Job:
+    """Besides the options, `settings` may hold any field of a Job, and the keys that `shape` describes."""
     command = settings.get("command")
     if not command:
         raise InputError("there is nothing to run. End the command line with a script: clusterdash train.py")
     if command == ["-m"]:
         raise InputError("-m needs the name of a module: clusterdash -m package.train")
+    if not settings.keys() & {"hosts", "hostfile"} and settings.keys() & {"node_rank", "rdzv_endpoint"}:
+        settings = {**settings, "hosts": read.THIS_MACHINE}  # under srun too: each node has its own launcher
     listed = select_hosts(settings, environ)
     for warning in listed.warnings:
         say(warning)
+    if settings.get("host_discovery_script") and not settings.keys() & {"hosts", "hostfile"}:
+        listed = listed._replace(hosts=[])
     fields = {key: value for key, value in settings.items() if key in Job._fields}
     variables = list(settings.get("env", ()))
     if "hostfile" in settings:
         variables[:0] = [_from_hostfile(settings["hostfile"], "env", setting) for setting in listed.env]
         if listed.backend:
             fields.setdefault("backend", _from_hostfile(settings["hostfile"], "backend", listed.backend))
+    fields.setdefault("backend", settings.get("default_backend", "torch"))
     env = environment.resolve(variables, environ)
     for name in ("MASTER_ADDR", "MASTER_PORT"):
         if name in env:
@@ -68,23 +71,41 @@ def build_job(settings: Settings, environ: Mapping[str, str], say: Callable[[str
             fields[key] = _existing_file(key, fields[key])
     if environ.get("CI"):
         fields.setdefault("unattended_timeout", UNATTENDED_TIMEOUT)
+    if fields["backend"] == "deepspeed":
+        fields["env_templates"] = deepspeed_env.read(environ, say)
     fields.setdefault("use_python", command[0] == "-m" or command[0].endswith(".py"))
-    fields.setdefault("name", os.path.basename(command[command[0] == "-m"]).removesuffix(".py"))
+    fields.setdefault("name", _default_name(command))
     cwd = settings.get("cwd", ".")
+    forwarded = environment.forwarded(environ, settings.get("forward_everything", False))
     fields.update(
-        hosts=listed.hosts,
-        python=_python(settings.get("python"), environ),
+        shape(settings, listed.hosts, fields["backend"]),
+        # After a set-up line, the Python to use is whichever that put on PATH.
+        python=_interpreter(settings.get("python") or ("python3" if "setup" in settings else default_python(environ))),
         cwd=cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(_current_directory(environ), cwd)),
         env=env,
-        forwarded=environment.forwarded(environ),
-        private_names=[setting for setting in variables if "=" not in setting],
+        forwarded=forwarded,
+        private_names=[
+            *(setting for setting in variables if "=" not in setting),
+            *(forwarded.keys() - environment.forwarded(environ).keys()),
+        ],
         ssh_options=settings.get("ssh_option", ()),
+        mpi_args=[word for words in settings.get("mpi_arg", ()) for word in words],
+        preload=[name for names in settings.get("preload", ()) for name in names],
     )
     job = Job(**fields)
     each = job.nproc_per_node if isinstance(job.nproc_per_node, int) else None
     if sum(each or host.slots or 1 for host in job.hosts) > MAX_RANKS:
         raise InputError(f"that is more than the limit of {MAX_RANKS:,} ranks. Check the slots and --nproc-per-node.")
+    if job.preload and not job.use_python:
+        raise InputError("--preload needs a Python script or -m MODULE as the command, with no `python` before it.")
     return job
+
+
+def _default_name(command: list[str]) -> str:
+    """The script's or the module's, also behind `python`."""
+    behind_python = os.path.basename(command[0]).startswith("python") and "-c" not in command[:3]
+    word = next((word for word in command[behind_python:] if not word.startswith("-")), command[0])
+    return os.path.basename(word).removesuffix(".py")
 
 
 def _from_hostfile(path: str, key: str, value: str) -> object:
@@ -117,10 +138,12 @@ def _current_directory(environ: Mapping[str, str]) -> str:
         return os.getcwd()
 
 
-def _python(given: str | None, environ: Mapping[str, str]) -> str:
+def _interpreter(given: str) -> str:
+    return os.path.abspath(given) if "/" in given and not given.startswith("~") and os.path.exists(given) else given
+
+
+def default_python(environ: Mapping[str, str]) -> str:
     """The user's Python, not ours, which may be pipx's. Links stay: a venv's python is one."""
-    if given:
-        return os.path.abspath(given) if "/" in given and not given.startswith("~") and os.path.exists(given) else given
     for directory in os.get_exec_path(environ):
         for name in ("python3", "python"):
             path = os.path.abspath(os.path.join(directory, name))

@@ -29,11 +29,20 @@ RANK_VARIABLES = frozenset(
 )
 
 
-def forwarded(environ: Mapping[str, str]) -> dict[str, str]:
+# What belongs to one login on one machine, and is wrong on any other.
+SESSION_VARIABLE = (
+    r"_|HOME|USER|LOGNAME|HOSTNAME|SHELL|SHLVL|PWD|OLDPWD|PATH|TERM|TMPDIR|DISPLAY|MAIL|TMUX\w*|STY|KRB5CCNAME"
+    r"|(SSH|XDG|DBUS|BASH_FUNC|SLURM|CLUSTERDASH)_.*"
+)
+
+
+def forwarded(environ: Mapping[str, str], everything: bool = False) -> dict[str, str]:
     return {
         name: value
         for name, value in environ.items()
-        if name.startswith(FORWARDED_PREFIXES) and name not in _LOCAL_ONLY and name not in RANK_VARIABLES
+        if (name.startswith(FORWARDED_PREFIXES) or (everything and not re.fullmatch(SESSION_VARIABLE, name)))
+        and name not in _LOCAL_ONLY
+        and name not in RANK_VARIABLES
     }
 
 

@@ -30,6 +30,7 @@ class Job(NamedTuple):
     unattended_timeout: float | None = None
     master_addr: str | None = None
     master_port: int | None = None
+    local_addr: str | None = None
     network_interfaces: Sequence[str] = ()
     ssh_config: str | None = None
     ssh_port: int | None = None
@@ -38,6 +39,42 @@ class Job(NamedTuple):
     role: str = "default"
     rdzv_id: str | None = None
     virtual_local_rank: bool = False
+    no_local_rank: bool = False
+    verbose: bool = False
+    starting_port: int | None = None
+    connections_per_ip: int = 1
+    mpi_args: Sequence[str] = ()
+    setup: str | None = None
+    preload: Sequence[str] = ()
+
+    # A static start: one launcher a node, each told its place.
+    node_rank: int | None = None
+    static_nodes: int = 1
+
+    # Elasticity.
+    nnodes: Sequence[int] | None = None  # the fewest and the most; None: exactly the hosts listed
+    world_sizes: Sequence[int] = ()
+    allow_rank0_move: bool = False
+    host_discovery_script: str | None = None
+    rdzv_endpoint: str | None = None
+    rdzv_tls: Mapping[str, str] = {}
+    join_timeout: float = 600.0
+    last_call_timeout: float = 30.0
+    close_timeout: float = 30.0
+    heartbeat_timeout: float = 5.0
+    exit_barrier_timeout: float | None = None
+    cooldown: float = 60.0
+
+    # The Python API.
+    start_method: str | None = None  # set if the job is a function
+    fork_server: Mapping[str, Any] | None = None  # for "fork": the copy of the caller that ranks are forked from
+    rank_args: Sequence[Sequence[str]] = ()  # by rank. A function's are pickled apart, and empty here
+    rank_env: Mapping[str, Mapping[str, str]] = {}  # by rank, which JSON makes text
+
+    @property
+    def elastic(self) -> bool:
+        """Whether its set of hosts may change from round to round."""
+        return self.nnodes is not None
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "hosts": [host._asdict() for host in self.hosts]}

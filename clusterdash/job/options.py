@@ -9,7 +9,7 @@ from clusterdash.job import environment, values
 
 Settings = dict[str, Any]  # parsed values by Option.key, holding only what the user gave
 
-BACKENDS = ("torch", "none")
+BACKENDS = ("torch", "deepspeed", "horovod", "ring", "nccl", "jaccl", "jaccl-ring", "mpi", "none")
 TRANSPORTS = ("ssh", "local")
 
 
@@ -35,7 +35,7 @@ GROUPS = {
         Option("hosts", "LIST", values.text, "such as gpu[1-4] or a:8,b:2"),
         Option("hostfile", "FILE", values.text, "DeepSpeed, MPI, Horovod or MLX format"),
         Option("nproc-per-node", "N", values.ranks_per_node, "ranks a host (default: its slots, else its GPUs)"),
-        Option("backend", "NAME", values.one_of(*BACKENDS), "torch (default), or another framework"),
+        Option("backend", "NAME", values.one_of(*BACKENDS), "torch (default), deepspeed, horovod, ring, mpi, ..."),
         Option("env", "K[=V]", environment.check_setting, "set or forward a variable", repeats=True),
         switch("no-tui", "print labelled lines (default without a terminal)"),
         switch("detach", "return once the ranks have started"),
@@ -44,7 +44,6 @@ GROUPS = {
     "hosts": [
         Option("include", "SPEC", values.text, "only these hosts or GPUs, such as a@b:0,2"),
         Option("exclude", "SPEC", values.text, "all but these hosts or GPUs"),
-        Option("nnodes", "N", values.node_count, "use the first N hosts"),
         Option("transport", "NAME", values.one_of(*TRANSPORTS), "ssh or local (default: ssh to all but this machine)"),
         Option("ssh-config", "FILE", values.text, "use this ssh configuration"),
         Option("ssh-port", "PORT", values.port, "for hosts that name no port"),
@@ -56,10 +55,40 @@ GROUPS = {
         Option("name", "NAME", values.run_name, "a name for attach, logs, status and stop"),
         Option("python", "PATH", values.text, "the interpreter on the hosts (default: the one on your PATH)"),
         Option("cwd", "DIR", values.text, "the directory on the hosts (default: this one)"),
-        Option("max-restarts", "N", values.whole_number(0, 1_000_000), "restarts after a failure (default 0)"),
+        Option("setup", "LINE", values.text, "a shell line to run once a host, such as: conda activate ml"),
+        Option(
+            "preload", "MODULE", values.modules, "import it once a host, and fork the ranks from that", repeats=True
+        ),
         Option("grace", "S", values.seconds, "time from SIGTERM to SIGKILL (default 30)"),
         Option("host-timeout", "S", values.seconds, "wait this long for a host out of reach (default 600)"),
         Option("unattended-timeout", "S", values.seconds, "stop ranks that hear no engine for this long"),
+    ],
+    "elasticity": [
+        Option("nnodes", "N|MIN:MAX", values.node_range, "how many of the hosts take part; the rest are spares"),
+        Option("max-restarts", "N", values.whole_number(0, 1_000_000), "for the whole run (default 0; 3 with MIN:MAX)"),
+        Option("world-sizes", "LIST", values.sizes, "the only numbers of ranks that the job can run with"),
+        switch("allow-rank0-move", "let rank 0 move to a host with another working directory"),
+        Option(
+            "host-discovery-script", "COMMAND", values.text, "prints the hosts that there are now; run every second"
+        ),
+        Option("cooldown", "S", values.seconds, "how long a host that keeps failing sits out (default 60)"),
+        Option("join-timeout", "S", values.seconds, "wait this long for enough hosts (default 600)"),
+        Option("last-call-timeout", "S", values.seconds, "then this long for more (default 30)"),
+        Option(
+            "heartbeat-timeout", "S", values.heartbeat_timeout, "a host that nobody hears is dead after (default 5)"
+        ),
+        Option("close-timeout", "S", values.seconds, "time for other launchers to learn of the end (default 30)"),
+        Option(
+            "exit-barrier-timeout", "S", values.seconds, "time for the rest once one host is done (default: no limit)"
+        ),
+    ],
+    "one launcher a node": [
+        Option(
+            "rdzv-endpoint", "WHERE", lambda value: str(values.split_endpoint(value)), "HOST:PORT or etcd://HOST:PORT"
+        ),
+        Option("rdzv-id", "ID", values.text, "which job to join there; also TORCHELASTIC_RUN_ID"),
+        Option("rdzv-conf", "K=V,...", values.text, "timeouts and TLS files, by torchrun's names"),
+        Option("node-rank", "N", values.whole_number(0, 4095), "a static start: this node's place among --nnodes"),
     ],
     "network (found by testing, unless given)": [
         Option("master-addr", "ADDRESS", values.text, "where the other hosts reach rank 0"),
@@ -70,17 +99,25 @@ GROUPS = {
         Option("ranks", "RANKS", values.ranks, "show only these ranks, such as 0,4-7; all are logged"),
         switch("timestamps", "start each line with its time"),
         switch("no-labels", "leave the rank off each line"),
+        switch("quiet", "say nothing of our own, unless the run fails"),
         Option("stdin", "RANKS", values.ranks, "who gets standard input: ranks, all (default) or none"),
         Option("log-dir", "DIR", values.text, "where the run directory is made"),
         switch("json", "with --dry-run: print JSON"),
     ],
     "backend torch": [
         Option("role", "NAME", values.text, "ROLE_NAME"),
-        Option("rdzv-id", "ID", values.text, "TORCHELASTIC_RUN_ID (default: the run's id)"),
         switch("virtual-local-rank", "each rank sees only its own GPU, and LOCAL_RANK=0"),
     ],
+    "backend deepspeed": [switch("no-local-rank", "do not pass --local_rank to the script")],
+    "backend ring": [
+        Option("connections-per-ip", "N", values.whole_number(1, 64), "sockets for each address (default 1)")
+    ],
+    "backend ring, jaccl, jaccl-ring": [Option("starting-port", "PORT", values.port, "count ports up from here")],
+    "backend ring, nccl": [switch("verbose", "the backend's own debug output")],
+    "backend mpi": [Option("mpi-arg", "ARGS", values.words, "more arguments for mpirun", repeats=True)],
 }
 OPTIONS = {option.key: option for group in GROUPS.values() for option in group}
+CONSOLE_ONLY = {"no_tui", "detach", "dry_run", "json", "ranks", "timestamps", "no_labels", "quiet", "stdin"}
 
 
 def merge(weaker: Settings, stronger: Settings) -> Settings:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from clusterdash.errors import InputError, did_you_mean
 from clusterdash.hosts.model import MAX_HOSTS, MAX_RANKS, MAX_SLOTS
@@ -26,6 +27,66 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
 
 port = whole_number(1, 65535)
 node_count = whole_number(1, MAX_HOSTS)
+
+
+def node_range(value: str) -> list[int]:
+    """`N` or `MIN:MAX`, as one number or two."""
+    bounds = [node_count(part) for part in value.split(":")]
+    if len(bounds) > 2 or bounds != sorted(bounds):
+        raise InputError(f"expected N or MIN:MAX, the smaller first, not {value[:80]!r}.")
+    return bounds
+
+
+def sizes(value: str) -> list[int]:
+    return sorted({whole_number(1, MAX_RANKS)(part) for part in text(value).split(",")})
+
+
+def words(value: str) -> list[str]:
+    import shlex
+
+    try:
+        return shlex.split(value)
+    except ValueError as error:
+        raise InputError(f"{error}. Mend the quotes.") from None
+
+
+def modules(value: str) -> list[str]:
+    for name in names(value):
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise InputError(f"expected a module such as torch or mlx.core, not {name[:80]!r}.")
+    return names(value)
+
+
+class Endpoint(NamedTuple):
+    scheme: str  # empty for the built-in store
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}{'://' if self.scheme else ''}{host}:{self.port}"
+
+
+def split_endpoint(value: str) -> Endpoint:
+    found = re.fullmatch(r"(?:(etcd)://)?(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d+))?/?", value.strip())
+    if not found:
+        raise InputError(f"expected HOST:PORT or etcd://HOST:PORT, not {value[:80]!r}.")
+    return Endpoint(found[1] or "", found[2] or found[3], port(found[4] or ("2379" if found[1] else "29400")))
+
+
+def heartbeat_timeout(value: str) -> float:
+    if seconds(value) < 1:
+        raise InputError("under a second, healthy hosts would be taken for dead. Give 1 or more.")
+    return seconds(value)
+
+
+def streams_by_rank(value: str) -> dict[int | None, int]:
+    """torch's `3` or `0:3,1:1`, where 1 is stdout, 2 stderr and 3 both. The key None stands for every rank."""
+    if re.fullmatch("[0-3]", value):
+        return {None: int(value)}
+    if not re.fullmatch(r"[0-9]{1,6}:[0-3](,[0-9]{1,6}:[0-3])*", value):
+        raise InputError(f"expected 0 to 3, or pairs such as 0:3,1:1, not {value[:80]!r}.")
+    return {int(pair[:-2]): int(pair[-1]) for pair in value.split(",")}
 
 
 def seconds(value: str) -> float:

@@ -8,6 +8,8 @@ import socket
 import subprocess
 import sys
 import time
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 from clusterdash.agent import wire
@@ -19,16 +21,23 @@ from clusterdash.runs.directory import Run
 # Isolated, so that a `random.py` in the user's directory or on PYTHONPATH cannot replace a module of the engine's.
 _ENGINE = "import sys; sys.path += sys.argv[2:]; from clusterdash.engine.main import main; main()"
 
+# A forked child that kept an owner's socket open would hide the owner's death from the engine.
+_open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: [sock.close() for sock in _open_sockets])  # type: ignore[func-returns-value]
+
 
 class Control:
     def __init__(self, run: Run, sock: socket.socket, engine: subprocess.Popen[bytes] | None = None) -> None:
         self.run = run
         self.connected = True
+        self.launched = False
         self.wants_stdin = True
         self._socket, self._engine = sock, engine
         self._decoder = wire.Decoder()
         self._outgoing: list[bytes] = []
         self._sending = False
+        self._answer: wire.Message | None = None
+        _open_sockets.add(sock)
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -48,6 +57,16 @@ class Control:
         self.wants_stdin = False
         self.send("stdin", data=data, ranks=ranks)
 
+    def ask(self, kind: str, **fields: Any) -> wire.Message:
+        """Send a command, and wait for its answer."""
+        self._answer = None
+        self.send(kind, wants_answer=True, **fields)
+        while self.connected and not self._answer:
+            self.receive()
+        if not self._answer:
+            raise ClusterdashError("the run ended before it could answer.")
+        return self._answer
+
     def receive(self) -> None:
         """Take in what the engine said. Blocks until there is something, or the engine has gone."""
         try:
@@ -59,6 +78,8 @@ class Control:
             message = wire.read_message(body)
             if message["type"] == "more_stdin":
                 self.wants_stdin = True
+            elif message["type"] == "answer":
+                self._answer = message
             elif message["type"] == "events":  # the disk had no room for them
                 self.run.unwritten_events += message["data"].splitlines()
 
@@ -68,9 +89,13 @@ class Control:
             self._engine.wait()
 
 
-def launch(job: Job, log_dir: str | None, *, owner: bool) -> Control:
+def launch(job: Job, log_dir: str | None, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:
     """Start a job in the background. If its owner vanishes without detaching, the engine stops it."""
     control = _start_engine(directory.create(log_dir))
+    control.launched = True
+    for name, content in (files or {}).items():
+        for offset in range(0, len(content), wire.FILE_PIECE):
+            control.send("file", name=name, data=content[offset : offset + wire.FILE_PIECE])
     control.send("launch", job=job.to_json(), owner=owner)
     return control
 

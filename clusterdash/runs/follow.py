@@ -29,6 +29,7 @@ class Follower:
         self.run, self.line = run, line
         self.reader = OutputReader(run)
         self.owner = False
+        self.launched = bool(line and line.launched)
         self._resumes = resumes
         self._resumed_at: deque[float] = deque(maxlen=_MAX_RESUMES_A_MINUTE)
         self._events: deque[tuple[float, events.Event]] = deque()

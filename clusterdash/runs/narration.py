@@ -9,35 +9,71 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RunState
 from clusterdash.text import count, duration, name_ranks, plain
 
+_WHY_STOPPING = {
+    "failure": "a rank failed; ",
+    "shrink": "a host is gone; ",
+    "grow": "more hosts are here; ",
+    "request": "a restart was asked for; ",
+    "abandoned": "the launching process died; ",
+}
+
 
 def narrate(state: RunState, event: events.Event) -> str | None:
     """One line on an event that was just folded into `state`, if it is worth one."""
     match event:
         case events.AttemptStarted():
-            what = f"restart {event.restarts}" if event.attempt else f"run {state.id}"
+            what = f"round {event.round}" if event.attempt else f"run {state.id}"
+            used = f" (restarts: {event.restarts} of {state.max_restarts})" if event.restarts else ""
             master = f", meeting at {event.master}" if event.master else ""
-            return f"{what}: {count(len(event.hosts), 'rank')} on {fold(dict.fromkeys(event.hosts))}{master}"
+            return f"{what}{used}: {count(len(event.hosts), 'rank')} on {fold(dict.fromkeys(event.hosts))}{master}"
         case events.EngineStarted() if event.epoch:
             return "the engine had died; a new one takes over"
-        case events.HostChanged(state="unreachable"):
-            return f"{event.host} is out of reach, and its ranks go on meanwhile: {event.detail}"
+        case events.EngineStarted() if state.created.job.get("node_rank") is not None:
+            return f"meeting the other nodes at {state.created.job['master_addr']}:{state.created.job['master_port']}"
+        case events.HostChanged(state="unreachable" | "suspect") if event.detail != "reconnecting":
+            return (
+                f"{event.host} is {'out of our reach' if event.state == 'unreachable' else 'suspect'}: {event.detail}"
+            )
         case events.HostChanged(state="ready") if state.attempt:
-            return f"{event.host} is connected again"
-        case events.HostChanged(state="lost"):
-            return f"{event.host} is lost: {event.detail}"
+            return f"{event.host} is connected"
+        case events.RendezvousChanged():
+            return _narrate_rendezvous(state, event)
         case events.Stopping() if state.attempt and not state.attempt.end:
             if not event.grace:
                 return "killing the ranks"
-            why = {"failure": "a rank failed; ", "abandoned": "the launching process died; "}.get(event.reason, "")
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
+            why = _WHY_STOPPING.get(event.reason, "")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
-        case events.AttemptEnded() if event.verdict and state.restarts < state.max_restarts:
+        case events.AttemptEnded() if event.verdict and state.rendezvous.phase != "closed":
             return str(event.verdict["summary"])
         case events.OutputLost() if state.lost_bytes == event.size:
             return "the disk is nearly full, so some output is not kept. The job goes on"
         case events.Notice():
             return event.text
     return None
+
+
+def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str | None:
+    elastic, rendezvous = state.created.job.get("nnodes"), state.rendezvous
+    if event.phase == "closed" or not (elastic or state.attempt):  # the final report has it all
+        return None
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in event.reasons.items():
+        by_reason.setdefault(reason, []).append(name)
+    said = [f"{fold(names)} is out: {reason}" for reason, names in by_reason.items()]
+    if spares := [name for name, role in event.roles.items() if role == "spare"]:
+        said.append(f"standing by as spares: {fold(spares)}")
+    present = len(rendezvous.named("waiting"))
+    if event.last_call and not state.hosts_in("connecting"):
+        said.append(f"last call: {event.last_call:.0f} s for more hosts")
+    elif (
+        event.phase == "gathering"
+        and present < event.min_nodes
+        and (present or state.attempt)
+        and not state.hosts_in("connecting")
+    ):
+        said.append(f"waiting for hosts: {present} of at least {event.min_nodes} are here")
+    return "; ".join(said) or None
 
 
 def final_report(run: Run) -> str:

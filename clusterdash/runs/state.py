@@ -11,8 +11,8 @@ _ENDS_THE_RUN = ("interrupted", "stopped", "abandoned")
 
 
 class RankState:
-    def __init__(self, rank: int, host: str, ours: bool) -> None:
-        self.rank, self.host = rank, host
+    def __init__(self, rank: int, host: str, local_rank: int, ours: bool) -> None:
+        self.rank, self.host, self.local_rank = rank, host, local_rank
         self.ours = ours  # else another launcher runs it, and has its logs
         self.pid: int | None = None
         self.exit: events.RankExited | None = None
@@ -32,15 +32,29 @@ class RankState:
 class AttemptState:
     def __init__(self, started_at: float, event: events.AttemptStarted, our_hosts: Container[str]) -> None:
         self.number, self.round, self.master, self.started_at = event.attempt, event.round, event.master, started_at
-        self.ranks = [RankState(rank, host, host in our_hosts) for rank, host in enumerate(event.hosts)]
+        self.ranks: list[RankState] = []
+        self.ranks_by_host: dict[str, list[RankState]] = {}
+        for rank, host in enumerate(event.hosts):
+            siblings = self.ranks_by_host.setdefault(host, [])
+            siblings.append(RankState(rank, host, len(siblings), host in our_hosts))
+            self.ranks.append(siblings[-1])
         self.our_size = sum(rank.ours for rank in self.ranks)
-        self.hosts = list(dict.fromkeys(event.hosts))
+        self.hosts = list(self.ranks_by_host)
         self.started = 0
         self.exits: list[RankState] = []  # in the order in which the engine heard of them
         self.failed = False
         self.end: events.AttemptEnded | None = None
         self.ended_at: float | None = None
         self.cause = ""  # why it was ended early, if it was
+
+    def stage_of(self, host: str) -> str:
+        """Of one host's ranks together: running, done or failed."""
+        states = {rank.state for rank in self.ranks_by_host[host]}
+        return "done" if states == {"done"} else "running" if states <= {"starting", "running", "done"} else "failed"
+
+    @property
+    def all_started(self) -> bool:
+        return self.started == self.our_size
 
     @property
     def all_exited(self) -> bool:
@@ -75,6 +89,7 @@ class RunState:
         self.started_at = self.updated_at = 0.0
         self.engine: events.EngineStarted | None = None
         self.hosts: dict[str, events.HostChanged] = {}
+        self.added_hosts: dict[str, Mapping[str, Any]] = {}
         self.rendezvous = RendezvousState()
         self.attempts: list[AttemptState] = []
         self.restarts = 0
@@ -122,8 +137,8 @@ class RunState:
         if self.stopping:
             return "stopping"
         if not self.attempt:
-            return "connecting"
-        return "restarting" if self.attempt.end and self.attempt.end.verdict else "running"
+            return "connecting" if not self.hosts or self.hosts_in("connecting") else "waiting"
+        return "restarting" if self.attempt.end and self.rendezvous.phase != "closed" else "running"
 
     def hosts_in(self, *states: str) -> list[str]:
         return [name for name, host in self.hosts.items() if host.state in states]
@@ -139,6 +154,7 @@ class RunState:
             case events.HostChanged():
                 self.hosts[event.host] = event
             case events.HostAdded():
+                self.added_hosts[event.host] = event.description
                 self.hosts[event.host] = events.HostChanged(event.host, "connecting")
             case events.RendezvousChanged():
                 self.rendezvous.apply(time, event)

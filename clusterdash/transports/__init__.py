@@ -15,8 +15,19 @@ def is_this_machine(host: Host) -> bool:
     return host.name.lower() in names and not host.user and not host.port
 
 
+class Transports:
+    """Gives each host its transport. Hosts of one kind share the object."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._made: dict[str, Transport] = {}
+
+    def for_host(self, host: Host) -> Transport:
+        name = self._job.transport or ("local" if is_this_machine(host) else "ssh")
+        if name not in self._made:
+            self._made[name] = importlib.import_module(f"{__name__}.{name}").TRANSPORT(self._job)
+        return self._made[name]
+
+
 def for_hosts(job: Job) -> list[Transport]:
-    """Each host's transport. Hosts of one kind share the object."""
-    names = [job.transport or ("local" if is_this_machine(host) else "ssh") for host in job.hosts]
-    made = {name: importlib.import_module(f"{__name__}.{name}").TRANSPORT(job) for name in set(names)}
-    return [made[name] for name in names]
+    return list(map(Transports(job).for_host, job.hosts))

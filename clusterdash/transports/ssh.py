@@ -55,7 +55,7 @@ class Ssh(Transport):
         return ProcessConnection([*self._command(host), shlex.join(argv)], env)
 
     async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
-        if len(self.job.hosts) <= LOGINS_PER_SERVER:
+        if len(self.job.hosts) <= LOGINS_PER_SERVER and not self.job.elastic:
             return contextlib.nullcontext()
         if host.identity not in self._first_hops:
             self._first_hops[host.identity] = await asyncio.to_thread(self._first_hop, host)

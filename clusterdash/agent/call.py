@@ -1,0 +1,60 @@
+"""A rank of the Python API: calls the user's function, and sends back what became of it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import sys
+import traceback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+_RESULT_FD = 3
+
+
+def load(path: str) -> Any:
+    """A pickle of the caller's, which follows a header on where it was made."""
+    with open(path, "rb") as file:
+        version, search_path = pickle.load(file)
+        if version != sys.version_info[:2]:
+            sys.exit(
+                f"clusterdash: the function comes from Python {version[0]}.{version[1]} and cannot run on "
+                f"{sys.version.split()[0]}. Name a matching interpreter with python=..."
+            )
+        sys.path[1:1] = [entry for entry in search_path if entry not in sys.path]
+        return pickle.load(file)
+
+
+def call(work: Callable[[], object]) -> int:
+    """Returns the rank's exit status."""
+    import cloudpickle  # the caller's own copy: it lies beside this script
+
+    os.set_inheritable(_RESULT_FD, False)
+    status, outcome = 0, None
+    try:
+        outcome = cloudpickle.dumps(work())
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        text = "".join(traceback.format_exception(type(error), error, frames))
+        sys.stderr.write(text)
+        status, pickled = 1, None
+        with contextlib.suppress(Exception):
+            pickled = cloudpickle.dumps(error)
+        outcome = pickle.dumps((text, pickled))
+    with open(_RESULT_FD, "wb") as result:
+        result.write(outcome)
+    return status
+
+
+def main(argv: Sequence[str]) -> None:
+    def work() -> object:
+        function, arguments = map(load, argv)
+        return function(*arguments)
+
+    sys.exit(call(work))

@@ -1,0 +1,135 @@
+"""What an agent makes of its neighbours' and the engine's silence. Pure: the time is passed in.
+
+The engine calls a host dead after `dead_after` seconds in which neither it nor any agent that it hears
+has heard the host. So a host must have killed its ranks before that, unless all can be sure that the engine
+will wait. Our own evidence is always a round trip timed from its sending, so a one-way link proves nothing.
+"""
+
+from __future__ import annotations
+
+from clusterdash.agent import wire
+
+SUSPECT_SHARE, FENCE_SHARE, PING_SHARE = 0.4, 0.8, 0.1  # of `dead_after`
+_PATIENCE_SHARE = 0.9  # of the host timeout
+
+HEARD, IDLE, SUSPECT, SILENT = "heard", "idle", "suspect", "silent"
+PATIENT = "patient"  # silent, but it had lost the engine before, and so has not fenced itself
+UNKNOWN = "unknown"  # never heard: UDP may be blocked
+
+
+class _Neighbour:
+    def __init__(self) -> None:
+        self.heard_at: float | None = None
+        self.answered_at = 0.0  # when we sent the last ping that it answered
+        self.pinged_at = float("-inf")
+        self.clock = float("-inf")  # its own, by which we order its packets
+        self.orphaned = self.idle = False
+
+
+class Watch:
+    def __init__(self, order: wire.Message, now: float) -> None:
+        self.name: str = order["name"]
+        self.round: int = order["round"]
+        self._dead_after: float = order["dead_after"]
+        self._fenced: bool = order["fenced"]
+        self._patience: float | None = order["patience"]
+        self._neighbours = {name: _Neighbour() for name in order["neighbours"]}
+        self._engine_at = now
+        self._orphaned_at: float | None = None
+        self._patient = False
+        self._announced: tuple[bool, ...] = (False, False, False, False)
+        self.idle = False  # our ranks are gone
+        self.over = False  # the round has ended somewhere, so our ranks are to stop
+        self.doomed = False  # some agent has fenced itself
+        self.must_kill = False
+
+    @property
+    def acquainted(self) -> bool:
+        return all(neighbour.answered_at for neighbour in self._neighbours.values())
+
+    def engine_heard_us(self, at: float) -> None:
+        self._engine_at = max(self._engine_at, at)
+
+    def forget(self, name: str) -> None:
+        self._neighbours.pop(name, None)
+
+    def receive(self, packet: wire.Message, now: float) -> wire.Message | None:
+        """Returns the answer to send, if the packet is a ping."""
+        neighbour = self._neighbours.get(packet["from"])
+        if packet["round"] != self.round:
+            return None
+        if neighbour:
+            if neighbour.heard_at is None:
+                neighbour.answered_at = neighbour.answered_at or min(now, max(neighbour.pinged_at, self._engine_at))
+            neighbour.heard_at = now
+            if packet["clock"] > neighbour.clock:
+                neighbour.clock, neighbour.orphaned, neighbour.idle = (
+                    packet["clock"],
+                    packet["orphaned"],
+                    packet["idle"],
+                )
+            if packet["echo"] is not None:
+                neighbour.answered_at = max(neighbour.answered_at, packet["echo"])
+                self.engine_heard_us(packet["echo"] - packet["engine_age"])
+            self.over |= packet["over"]
+            self.doomed |= packet["doomed"]
+        return self._packet(now, packet["clock"]) if packet["echo"] is None else None
+
+    def tick(self, now: float) -> list[tuple[str, wire.Message]]:
+        """Decide, and return the pings to send."""
+        self._decide(now)
+        flags = self.idle, self.over, self.doomed, self._orphaned_at is not None
+        news, self._announced = flags != self._announced, flags
+        due = [name for name, other in self._neighbours.items() if news or now >= self._next_ping(other)]
+        for name in due:
+            self._neighbours[name].pinged_at = now
+        return [(name, self._packet(now, None)) for name in due]
+
+    def next_tick(self, now: float) -> float:
+        pings = [self._next_ping(neighbour) for neighbour in self._neighbours.values()]
+        return min([now + self._dead_after * PING_SHARE, *pings])
+
+    def report(self, now: float) -> dict[str, str]:
+        return {name: self._opinion(neighbour, now) for name, neighbour in self._neighbours.items()}
+
+    def _next_ping(self, neighbour: _Neighbour) -> float:
+        """Sooner while an answer is overdue, so that a short outage is seen to end at once."""
+        overdue = (
+            neighbour.heard_at is not None and 0 < neighbour.pinged_at - neighbour.answered_at < 2 * self._dead_after
+        )
+        return neighbour.pinged_at + self._dead_after * PING_SHARE / (5 if overdue else 1)
+
+    def _decide(self, now: float) -> None:
+        known = [neighbour for neighbour in self._neighbours.values() if neighbour.heard_at is not None]
+        engine_age, fence_after = now - self._engine_at, self._dead_after * FENCE_SHARE
+        if engine_age < self._dead_after * SUSPECT_SHARE:
+            self._orphaned_at, self._patient = None, False
+        elif self._orphaned_at is None:
+            self._orphaned_at = now
+        elif all(neighbour.answered_at >= self._orphaned_at for neighbour in known):
+            self._patient = True  # every neighbour has seen us orphaned, and will tell the engine so
+        if not self._fenced or engine_age < fence_after:
+            return
+        limit = fence_after if not self._patient else self._patience and self._patience * _PATIENCE_SHARE
+        if self.doomed or (limit is not None and any(now - neighbour.answered_at >= limit for neighbour in known)):
+            self.over = self.doomed = self.must_kill = True
+
+    def _opinion(self, neighbour: _Neighbour, now: float) -> str:
+        if neighbour.heard_at is None:
+            return UNKNOWN
+        if now - neighbour.heard_at >= self._dead_after:
+            return PATIENT if neighbour.orphaned else SILENT
+        if now - neighbour.heard_at >= self._dead_after * SUSPECT_SHARE:
+            return SUSPECT
+        return IDLE if neighbour.idle else HEARD
+
+    def _packet(self, now: float, echo: float | None) -> wire.Message:
+        flags = {"idle": self.idle, "over": self.over, "doomed": self.doomed, "orphaned": self._orphaned_at is not None}
+        return {
+            "from": self.name,
+            "round": self.round,
+            "clock": now,
+            "echo": echo,
+            "engine_age": now - self._engine_at,
+            **flags,
+        }

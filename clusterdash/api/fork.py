@@ -1,0 +1,62 @@
+"""The "fork" start method: a copy of the calling process, from which the agent has the ranks forked."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from clusterdash.agent import call, door, processes, zygote
+
+_WAIT_FOR_AGENT = 120
+
+
+class ForkServer:
+    def __init__(self, work: Callable[[int], object]) -> None:
+        """`work` is given the rank's number."""
+        self._directory = door.make_directory(os.urandom(8).hex())
+        with door.listen(self._directory) as listener:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            self.pid = os.fork()
+            if not self.pid:
+                status = 1
+                try:
+                    os.setsid()
+                    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                    processes.adopt_orphans()
+                    listener.settimeout(_WAIT_FOR_AGENT)
+                    try:
+                        agent = listener.accept()[0]
+                    finally:
+                        door.remove_directory(self._directory)
+                    door.send(agent, {"type": "ready", "unsafe": None}, [])
+                    rank = zygote.serve(agent, {})["rank"]
+                    status = _call(lambda: work(rank))
+                finally:
+                    os._exit(status)  # never back into the caller's code
+        self.address = {"socket": os.path.join(self._directory, door.SOCKET_NAME), "pid": self.pid}
+
+    def close(self) -> None:
+        try:
+            if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
+        except ChildProcessError:
+            pass
+        door.remove_directory(self._directory)
+
+
+def _call(work: Callable[[], object]) -> int:
+    # The caller's own streams may lead to a notebook or a test runner.
+    sys.stdout, sys.stderr = (open(fd, "w", buffering=1, closefd=False) for fd in (1, 2))  # noqa: SIM115
+    try:
+        return call.call(work)
+    except SystemExit as leaving:
+        if not isinstance(leaving.code, int | None):
+            print(leaving.code, file=sys.stderr)
+        return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()

@@ -1,0 +1,120 @@
+"""What became of a run."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clusterdash.agent.wire import RESULT, STDERR, STDOUT
+from clusterdash.errors import ClusterdashError
+from clusterdash.runs.directory import Run
+from clusterdash.runs.narration import final_report
+from clusterdash.runs.state import RankState
+from clusterdash.text import signal_name
+
+
+@dataclass(frozen=True)
+class Failure:
+    rank: int
+    host: str
+    pid: int | None
+    exit_status: int | None
+    """Negative for a signal; None if the host was lost."""
+    signal: str | None
+    traceback: str
+    time: float
+    """When it was noticed, in seconds since the epoch."""
+    exception: BaseException | None = None
+    """What the function raised, if that could be brought here."""
+
+
+@dataclass(frozen=True)
+class Result:
+    run_id: str
+    directory: Path
+    state: str
+    """succeeded, failed or stopped."""
+    exit_status: int
+    report: str
+    return_values: dict[int, Any] = field(repr=False)
+    """By rank; None for a program. Empty unless the run succeeded."""
+    failures: dict[int, Failure]
+    """The ranks that failed by themselves, the root cause first. Ranks that were then stopped are not listed."""
+    stdouts: dict[int, Path] = field(repr=False)
+    stderrs: dict[int, Path] = field(repr=False)
+
+    def is_failed(self) -> bool:
+        return self.state != "succeeded"
+
+    def check(self) -> Result:
+        """Raise RunFailed unless the run succeeded."""
+        if self.is_failed():
+            raise RunFailed(self) from next((failure.exception for failure in self.failures.values()), None)
+        return self
+
+
+class RunFailed(ClusterdashError):
+    """Its message holds the culprit's remote traceback, and its cause is the remote exception."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.report)
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)
+
+
+def collect(run: Run) -> Result:
+    state = run.state
+    assert state.finished
+    attempt, ranks = len(state.attempts) - 1, [rank for rank in state.ranks if rank.ours]
+    culprit = state.verdict["rank"] if state.verdict else None
+    failed = [rank for rank in ranks if rank.state in ("failed", "lost") or rank.rank == culprit]
+    failed.sort(key=lambda rank: (rank.rank != culprit, rank.exited_at))
+    succeeded = state.finished.state == "succeeded"
+    logs = [
+        {rank.rank: Path(run.log_path(attempt, rank.rank, stream)) for rank in ranks} for stream in (STDOUT, STDERR)
+    ]
+    for path in (path for paths in logs for path in paths.values() if not path.exists()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    return Result(
+        state.id,
+        Path(run.path),
+        state.finished.state,
+        state.finished.exit_status,
+        final_report(run),
+        {rank.rank: _return_value(run, rank) for rank in ranks} if succeeded else {},
+        {rank.rank: _failure(run, rank) for rank in failed},
+        *logs,
+    )
+
+
+def _sent_back(run: Run, rank: RankState) -> Any:
+    with open(run.log_path(len(run.state.attempts) - 1, rank.rank, RESULT), "rb") as file:
+        return pickle.load(file)
+
+
+def _return_value(run: Run, rank: RankState) -> Any:
+    if not run.state.created.job["start_method"]:
+        return None
+    try:
+        return _sent_back(run, rank)
+    except Exception as error:
+        if isinstance(error, FileNotFoundError) and not run.state.lost_bytes:  # it left through sys.exit(0)
+            return None
+        raise ClusterdashError(f"cannot load what rank {rank.rank} returned: {error!r}. See {run.path}") from error
+
+
+def _failure(run: Run, rank: RankState) -> Failure:
+    assert rank.exit and rank.exited_at
+    status, traceback, exception = rank.exit.status, rank.exit.traceback, None
+    try:
+        traceback, pickled = _sent_back(run, rank)
+        exception = pickle.loads(pickled)
+    except Exception:  # a program, a crash, or a class that exists only there: the traceback has to do
+        pass
+    signal = signal_name(-status) if status and status < 0 else None
+    return Failure(rank.rank, rank.host, rank.pid, status, signal, traceback, rank.exited_at, exception)

@@ -1,0 +1,33 @@
+"""DeepSpeed: the variables and the --local_rank argument of its launcher."""
+
+from __future__ import annotations
+
+from clusterdash.backends import torch
+from clusterdash.backends.base import Backend, Plan, RankPlan, command, rank_plan
+from clusterdash.backends.placement import Placement, Slot
+from clusterdash.job.model import Job
+
+
+def _rank(job: Job, placement: Placement, slot: Slot) -> RankPlan:
+    node, like_torch = slot.node, torch.variables(job, placement, slot)
+    # Scripts take TORCHELASTIC_RUN_ID to mean torchrun, so only elastic jobs get it, as upstream.
+    names = like_torch if job.elastic else ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+    devices = node.devices or [node.device(local_rank) for local_rank in range(node.size)]
+    env = {
+        **{name: like_torch[name] for name in names},
+        "LOCAL_SIZE": node.size,
+        "CROSS_RANK": slot.node_rank,
+        "CROSS_SIZE": len(placement.nodes),
+        "CUDA_VISIBLE_DEVICES": ",".join(dict.fromkeys(devices)) if node.visible_devices != [] else "",
+    }
+    defaults = {"NCCL_ASYNC_ERROR_HANDLING": 1} if job.elastic else {}
+    argument = [] if job.no_local_rank or not job.use_python else [f"--local_rank={slot.local_rank}"]
+    plan = rank_plan(job, placement, slot, env, defaults, command(job, slot, argument))
+    return plan._replace(prepend={**plan.prepend, "PYTHONPATH": node.cwd})
+
+
+def plan(job: Job, placement: Placement) -> Plan:
+    return Plan([_rank(job, placement, slot) for slot in placement.slots])
+
+
+BACKEND = Backend("DeepSpeed, as under its own launcher; reads .deepspeed_env", plan)

@@ -1,0 +1,220 @@
+"""The rendezvous as a pure state machine.
+
+    gathering -> preparing -> running -> ending -> gathering (the next round) ... -> closed
+
+A round ends only once every participant's ranks are known to be gone, so there are never two live rounds.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from clusterdash.rendezvous.selection import Fits, Member, Rules, choose
+
+_USES_BUDGET = ("failure", "shrink")
+
+
+class State(NamedTuple):
+    rules: Rules
+    generation: str = ""  # tells apart the jobs that have used one rendezvous id
+    round: int = 0
+    phase: str = "gathering"
+    members: Mapping[str, Member] = {}  # every node that is ready for a round
+    expected: Mapping[str, int] = {}  # nodes on their way, with their order
+    dead: Mapping[str, str] = {}  # nodes that have left, with the reason
+    participants: Sequence[str] = ()  # by node rank
+    incumbents: Sequence[str] = ()  # those of the last round
+    done: Sequence[str] = ()  # participants whose ranks have all succeeded
+    settled: Sequence[str] = ()  # participants whose ranks are all gone
+    fenced: bool = False  # whether this round's agents kill their ranks when cut off
+    last_call_over: bool = False
+    backing_off: bool = False
+    streak: int = 0  # rounds in a row that failed soon after their start
+    restarts: int = 0
+    cause: str = ""
+    verdict: Mapping[str, Any] | None = None  # on the last round that ended
+    home: str | None = None
+    outcome: str = ""  # once closed: succeeded, failed or stopped
+    error: str = ""
+
+    def to_json(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_json(cls, text: str) -> State:
+        fields = json.loads(text)
+        members = {name: Member(*member) for name, member in fields["members"].items()}
+        return cls(**{**fields, "rules": Rules(*fields["rules"]), "members": members})
+
+    @property
+    def may_restart(self) -> bool:
+        """Whether the round that is ending will have a successor."""
+        hopeless = self.verdict is not None and self.verdict.get("hopeless", False)
+        return self.cause not in _USES_BUDGET or (self.restarts < self.rules.max_restarts and not hopeless)
+
+
+class Joined(NamedTuple):
+    members: Mapping[str, Member]
+
+
+class Left(NamedTuple):
+    reasons: Mapping[str, str]
+
+
+class Expecting(NamedTuple):
+    orders: Mapping[str, int]
+
+
+class Resized(NamedTuple):
+    min_nodes: int
+    max_nodes: int
+
+
+class Closed(NamedTuple):
+    outcome: str
+    error: str = ""
+
+
+class Progress(NamedTuple):
+    """Something that happened in one round; ignored in any other."""
+
+    round: int
+    kind: str  # started, steady, done, failure, request, settled, last_call_over or backoff_over
+    nodes: Sequence[str] = ()
+    verdict: Mapping[str, Any] | None = None
+
+
+Event = Joined | Left | Expecting | Resized | Closed | Progress
+
+
+def step(state: State, events: Iterable[Event], fits: Fits = None) -> State:
+    """Apply events that were observed together, and then all that follows from them."""
+    for event in events:
+        if state.phase != "closed":
+            state = _apply(state, event)
+    if state.phase == "ending" and set(state.participants) <= set(state.settled):
+        state = _next_round(state)
+    if state.phase == "gathering":
+        return _try_to_form(state, fits)
+    if state.phase == "running" and set(state.participants) <= set(state.done):
+        return state._replace(phase="closed", outcome="succeeded")
+    if (grown := growth(state, fits)) and (state.last_call_over or not _more_may_come(state, grown)):
+        return _end(state, "grow")
+    return state._replace(last_call_over=False) if state.last_call_over and not grown else state
+
+
+def best(state: State, fits: Fits = None) -> list[str]:
+    return choose(state.members, state.rules, state.participants or state.incumbents, state.home, fits)
+
+
+def growth(state: State, fits: Fits = None) -> list[str]:
+    """A larger job that could replace the running one, if there is one."""
+    full = len(state.participants) >= min(state.rules.max_nodes, len(state.members))
+    if state.phase != "running" or state.done or full:
+        return []
+    chosen = best(state, fits)
+    return chosen if _ranks(state, chosen) > _ranks(state, state.participants) else []
+
+
+def roles(state: State, fits: Fits = None) -> dict[str, str]:
+    waiting = set(state.members if state.phase == "gathering" or state.cause == "grow" else growth(state, fits))
+    others = {name: "waiting" if name in waiting else "spare" for name in state.members}
+    return {**others, **dict.fromkeys(state.participants, "participant"), **dict.fromkeys(state.dead, "dead")}
+
+
+def _apply(state: State, event: Event) -> State:
+    match event:
+        case Joined():
+            dead = {name: reason for name, reason in state.dead.items() if name not in event.members}
+            return state._replace(members={**state.members, **event.members}, dead=dead)
+        case Left():
+            members = {name: member for name, member in state.members.items() if name not in event.reasons}
+            state = state._replace(members=members, dead={**state.dead, **event.reasons})
+            missed = event.reasons.keys() & set(state.participants) - set(state.done)
+            return _end(state, "shrink") if missed else state
+        case Expecting():
+            return state._replace(expected=event.orders)
+        case Resized():
+            state = state._replace(rules=state.rules._replace(min_nodes=event.min_nodes, max_nodes=event.max_nodes))
+            return state if event.min_nodes <= len(state.participants) <= event.max_nodes else _end(state, "shrink")
+        case Closed():
+            return state._replace(phase="closed", outcome=event.outcome, error=event.error)
+    return _progress(state, event) if event.round == state.round else state
+
+
+def _progress(state: State, event: Progress) -> State:
+    match event.kind, state.phase:
+        case "started", "preparing":
+            first = state.members[state.participants[0]]
+            return state._replace(phase="running", home=first.home, cause="", verdict=None)
+        case "steady", "running":
+            return state._replace(streak=0)
+        case "done", "running":
+            return state._replace(done=sorted({*state.done, *event.nodes}))
+        case "failure" | "request", "running":
+            return _end(state, event.kind)
+        case "settled", "ending":
+            verdicts = [verdict for verdict in (state.verdict, event.verdict) if verdict]
+            likeliest = min(verdicts, key=lambda verdict: verdict.get("doubt", 0), default=None)
+            return state._replace(settled=sorted({*state.settled, *event.nodes}), verdict=likeliest)
+        case "last_call_over", "gathering" | "running":
+            return state._replace(last_call_over=True)
+        case "backoff_over", "gathering":
+            return state._replace(backing_off=False)
+    return state
+
+
+def _end(state: State, cause: str) -> State:
+    if state.phase == "preparing":  # no rank has started, so this costs nothing
+        return _gather(state)
+    return state._replace(phase="ending", cause=cause) if state.phase == "running" else state
+
+
+def _next_round(state: State) -> State:
+    if not state.may_restart:
+        return state._replace(phase="closed", outcome="failed")
+    streak = state.streak + 1 if state.cause == "failure" else 0
+    restarts = state.restarts + (state.cause in _USES_BUDGET)
+    return _gather(
+        state._replace(incumbents=state.participants, restarts=restarts, streak=streak, backing_off=streak > 1)
+    )
+
+
+def _gather(state: State) -> State:
+    fresh: dict[str, Any] = {"participants": (), "done": (), "settled": (), "last_call_over": False}
+    return state._replace(round=state.round + 1, phase="gathering", **fresh)
+
+
+def _try_to_form(state: State, fits: Fits) -> State:
+    chosen, rules = best(state, fits), state.rules
+    if not chosen:
+        stranded = not state.expected and choose(state.members, rules, fits=fits)
+        return _refuse_to_move(state, stranded[0]) if stranded else state._replace(last_call_over=False)
+    if state.backing_off or (_more_may_come(state, chosen) and not state.last_call_over):
+        return state
+    can_lose_one = len(state.members) > rules.min_nodes or rules.replenished
+    fenced = can_lose_one and state.restarts < rules.max_restarts
+    return state._replace(phase="preparing", participants=chosen, fenced=fenced, last_call_over=False)
+
+
+def _refuse_to_move(state: State, newcomer: str) -> State:
+    error = (
+        f"rank 0 would move to {newcomer}, which does not share the working directory, so the script might "
+        "start again from step 0. If its checkpoints are somewhere that all hosts see, use --allow-rank0-move."
+    )
+    return state._replace(phase="closed", outcome="failed", error=error)
+
+
+def _more_may_come(state: State, chosen: Sequence[str]) -> bool:
+    if len(chosen) < state.rules.max_nodes:
+        unannounced = state.rules.open_ended and (state.phase == "running" or not state.incumbents)
+        return bool(state.expected) or unannounced
+    # Full, but hostfile order is rank order: in the first round an earlier host is worth waiting for.
+    last = max(state.members[name].order for name in chosen)
+    return state.home is None and any(order < last for order in state.expected.values())
+
+
+def _ranks(state: State, names: Iterable[str]) -> int:
+    return sum(state.members[name].size for name in names)

@@ -1,0 +1,153 @@
+"""From what the nodes report, and from one launcher's own clock, to the state machine's events.
+
+Every launcher observes every node, so whichever writes first does the work for all.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from clusterdash.rendezvous import liveness, machine
+from clusterdash.rendezvous.machine import Closed, Event, Expecting, Joined, Left, Progress, State
+from clusterdash.rendezvous.selection import Fits, Member
+
+STEADY_AFTER = 60.0  # a round that lasts this long ends a streak of failures
+MAX_BACKOFF = 30.0
+
+
+class Timeouts(NamedTuple):
+    join: float = 600.0
+    last_call: float = 30.0
+    heartbeat: float = 5.0
+    host: float = 600.0
+    exit_barrier: float | None = None
+
+
+class Status(NamedTuple):
+    """One node, as the launcher that it belongs to sees it."""
+
+    order: int
+    member: Member | None = None  # None while it cannot take part
+    absence: str = ""  # why not; empty while it is on its way
+    silence: float = 0.0
+    round: int = -1  # the last that it was given ranks in
+    ranks: str = ""  # in that round: running, done, failed or gone
+    verdict: Mapping[str, Any] | None = None
+    report: Mapping[str, str] = {}  # its agent's opinion of its neighbours
+
+
+class Observer:
+    def __init__(self, timeouts: Timeouts, fits: Fits = None) -> None:
+        self._timeouts, self._fits = timeouts, fits
+        self._since: dict[tuple[object, ...], float] = {}
+        self._running: dict[tuple[object, ...], float] = {}
+        self._now = 0.0
+        self.health: dict[str, str] = {}
+        self.next_deadline = math.inf
+        self.last_call_ends: float | None = None
+
+    def observe(self, state: State, statuses: Mapping[str, Status], now: float) -> list[Event]:
+        """Call again whenever something changes, and at `next_deadline`."""
+        self._now, self._running, self.next_deadline, self.last_call_ends = now, {}, math.inf, None
+        limit = self._timeouts.heartbeat
+        silence = {name: status.silence for name, status in statuses.items()}
+        for seconds in silence.values():
+            if limit / 2 < seconds < limit:
+                self.next_deadline = min(self.next_deadline, now + limit - seconds)
+        reports = {name: status.report for name, status in statuses.items()}
+        live = state.participants if state.phase in ("running", "ending") else ()
+        self.health = liveness.assess(live, silence, reports, limit, state.fenced)
+        # If we hear nobody, it is our own link that is down, and nobody is dead.
+        deaf = all(seconds >= limit for seconds in silence.values())
+        lost = {} if deaf else self._lost(state)
+        events = [*self._progress(state, statuses, lost), *self._membership(state, statuses, lost, deaf)]
+        events += self._timers(state, deaf)
+        self._since = self._running
+        return events
+
+    def _after(self, seconds: float, *key: object) -> bool:
+        """Whether this has been asked without a break for `seconds`."""
+        since = self._running[key] = self._since.get(key, self._now)
+        if self._now < since + seconds:
+            self.next_deadline = min(self.next_deadline, since + seconds)
+        return self._now >= since + seconds
+
+    def _lost(self, state: State) -> dict[str, str]:
+        """The participants that the round has to do without, with the reason."""
+        lost = {}
+        ending = state.phase == "ending"
+        for name, health in self.health.items():
+            if health == liveness.DEAD:
+                lost[name] = f"neither we nor its peers heard it for {self._timeouts.heartbeat:g} s"
+            elif health == liveness.MISSING or (health == liveness.VOUCHED_IDLE and not ending):
+                if self._after(self._timeouts.host, "missing", name):
+                    lost[name] = f"it was out of reach for {self._timeouts.host:g} s"
+                elif ending and (not state.may_restart or (name in state.dead and name in state.done)):
+                    lost[name] = "it is out of reach"
+        return lost
+
+    def _progress(self, state: State, statuses: Mapping[str, Status], lost: Mapping[str, str]) -> Iterator[Event]:
+        known = {name: statuses[name] for name in state.participants if name in statuses}
+        ranks = {name: status.ranks for name, status in known.items() if status.round == state.round}
+        if state.phase == "preparing" and ranks:
+            yield Progress(state.round, "started")
+        elif state.phase == "running":
+            if done := {name for name, stage in ranks.items() if stage == "done"} - set(state.done):
+                yield Progress(state.round, "done", sorted(done))
+            if "failed" in ranks.values():
+                yield Progress(state.round, "failure")
+        elif state.phase == "ending":
+            if len(state.participants) == 1 and self.health[state.participants[0]] == liveness.MISSING and lost:
+                # With no peers to lose, its ranks may be training still. A replacement would run beside them.
+                yield Closed("failed", f"{state.participants[0]} is out of reach, and may still be running the job")
+            for name in set(state.participants) - set(state.settled):
+                if ranks.get(name) == "gone":
+                    yield Progress(state.round, "settled", [name], known[name].verdict)
+                elif name in lost or (self.health[name] == liveness.VOUCHED_IDLE and name not in known):
+                    yield Progress(state.round, "settled", [name])
+
+    def _membership(
+        self, state: State, statuses: Mapping[str, Status], lost: Mapping[str, str], deaf: bool
+    ) -> Iterator[Event]:
+        joined, expected, left = {}, {}, {}
+        for name in dict.fromkeys([*state.members, *statuses]):
+            status = statuses.get(name)
+            heard = status is not None and status.silence < self._timeouts.heartbeat
+            if status and status.absence:
+                left[name] = status.absence
+            elif name in self.health:  # its ranks may be running, so silence alone is not enough
+                if name in lost:
+                    left[name] = lost[name]
+            elif status and status.member and heard:
+                joined[name] = status.member
+            elif status and not status.member and name not in state.dead and name not in state.members:
+                expected[name] = status.order
+            elif name in state.members and not deaf:
+                left[name] = "it stopped answering"
+        if joined := {name: member for name, member in joined.items() if state.members.get(name) != member}:
+            yield Joined(joined)
+        if left := {name: reason for name, reason in left.items() if state.dead.get(name) != reason}:
+            yield Left(left)
+        if expected != state.expected:
+            yield Expecting(expected)
+
+    def _timers(self, state: State, deaf: bool) -> Iterator[Event]:
+        timeouts, number = self._timeouts, state.round
+        gathering = state.phase == "gathering"
+        if machine.best(state, self._fits) if gathering else machine.growth(state, self._fits):
+            if self._after(timeouts.last_call, "last call", number, gathering):
+                yield Progress(number, "last_call_over")
+            elif not state.backing_off:
+                self.last_call_ends = self._running["last call", number, gathering] + timeouts.last_call
+        elif gathering and not (deaf and state.incumbents) and self._after(timeouts.join, "join", number):
+            have = f"{len(state.members)} of at least {state.rules.min_nodes} nodes"
+            yield Closed("failed", f"after {timeouts.join:g} s, no valid job could be formed of {have}")
+        if state.backing_off and self._after(min(MAX_BACKOFF, 2.0 ** min(state.streak - 2, 10)), "backoff", number):
+            yield Progress(number, "backoff_over")
+        if state.phase == "running" and state.streak and self._after(STEADY_AFTER, "steady", number):
+            yield Progress(number, "steady")
+        barrier = timeouts.exit_barrier
+        if state.phase == "running" and state.done and barrier is not None and self._after(barrier, "barrier"):
+            yield Closed("failed", f"some ranks were still running {barrier:g} s after the first host had finished")

@@ -1,0 +1,117 @@
+"""What a store is: keys with compare-and-set, fencing tokens and leases, mirrored at each client."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from clusterdash.errors import ClusterdashError
+
+
+class Entry(NamedTuple):
+    value: str
+    token: int  # rises with every write to the store
+
+
+class Unreachable(Exception):
+    """The store did not answer. Whether a write took effect is unknown."""
+
+
+class Store:
+    """For a single launcher, this is all there is: a store in memory."""
+
+    secret = b""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.on_change: Callable[[], None] = lambda: None
+        self._tokens = itertools.count(1)
+
+    @property
+    def lag(self) -> float:
+        """Seconds since our lease was last renewed."""
+        return 0.0
+
+    async def open(self) -> None:
+        """Start connecting. `entries` is valid once `lag` is finite."""
+
+    async def compare_and_set(self, key: str, value: str, token: int, *, leased: bool = False) -> bool:
+        """Write if the key's token is still `token`; 0 stands for no key. A leased key goes when we do."""
+        if self.token(key) != token:
+            return False
+        self.entries[key] = Entry(value, next(self._tokens))
+        return True
+
+    async def close(self) -> None:
+        """Give up the lease."""
+
+    def token(self, key: str) -> int:
+        return self.entries[key].token if key in self.entries else 0
+
+
+class RemoteStore(Store):
+    """Keeps a session with a store elsewhere, through outages of any length."""
+
+    def __init__(self, prefix: str, ttl: float) -> None:
+        super().__init__()
+        self.prefix, self.ttl = prefix, ttl
+        self.problem = ""  # why it is out of reach
+        self.refusal: ClusterdashError | None = None  # why it will never let us in
+        self._renewed_at = -math.inf
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def lag(self) -> float:
+        return time.monotonic() - self._renewed_at
+
+    async def open(self) -> None:
+        self._task = asyncio.create_task(self._stay_connected())
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        with contextlib.suppress(Unreachable, asyncio.TimeoutError):
+            await asyncio.wait_for(self.revoke(), 1)
+        self.hang_up()
+
+    async def connect(self) -> None:
+        """Load `entries`, and keep them up to date from then on."""
+        raise NotImplementedError
+
+    async def renew(self) -> None:
+        """Renew the lease, or take a new one if it has run out."""
+        raise NotImplementedError
+
+    async def revoke(self) -> None:
+        raise NotImplementedError
+
+    def hang_up(self) -> None:
+        raise NotImplementedError
+
+    async def _stay_connected(self) -> None:
+        backoff = 0.05
+        while True:
+            try:
+                await self.connect()
+                while True:
+                    asked_at, was_stale = time.monotonic(), self.lag > self.ttl / 2
+                    await self.renew()
+                    self._renewed_at, self.problem, backoff = asked_at, "", 0.05
+                    if was_stale:
+                        self.on_change()
+                    await asyncio.sleep(self.ttl / 10)
+            except Unreachable as error:
+                self.problem = str(error)
+            except ClusterdashError as error:
+                self.refusal = error
+                self.on_change()
+                return
+            self.hang_up()
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, self.ttl / 5)

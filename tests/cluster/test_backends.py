@@ -1,0 +1,157 @@
+"""Each backend, proven by its real framework over ssh, on uneven hosts."""
+
+import json
+import signal
+
+import pytest
+
+from tests.harness import by_rank
+from tests.lab import FRAMEWORKS
+
+UNEVEN = ("--hosts", "node1:2,node2:1")
+SUMMED = {0: ["node1 rank=0 sum=6"], 1: ["node1 rank=1 sum=6"], 2: ["node2 rank=2 sum=6"]}
+
+
+@pytest.fixture(params=["4", "5"])
+def open_mpi(request):
+    """Options that choose that version."""
+    if request.param == "4":
+        return ("--backend", "mpi")
+    if not (FRAMEWORKS / "openmpi5").exists():
+        pytest.skip("Open MPI 5 is not installed")
+    prefix = FRAMEWORKS / "openmpi5"
+    return (
+        "--backend",
+        "mpi",
+        "--env",
+        f"PATH={prefix}/bin:/usr/bin:/bin",
+        "--env",
+        f"MPI4PY_LIBMPI={prefix}/lib/libmpi.so",
+    )
+
+
+def test_ring_with_hosts_by_name(user):
+    args = ("--backend", "ring", "--connections-per-ip", "2", user.program("allreduce.py"), "ring")
+    assert by_rank(user.run(*UNEVEN, *args).stdout) == SUMMED
+    assert user.run("--hosts", "node2", *args).stdout == "[0] node2 rank=0 sum=1\n"
+
+
+def test_ring_with_several_addresses_and_interleaved_hosts(lab, user):
+    for number in (1, 2):
+        lab("on", f"node{number}", "ip", "addr", "add", f"10.77.2.{number}/16", "dev", "eth0")
+    entries = [{"ssh": f"node{n}", "ips": [f"10.77.1.{n}", f"10.77.2.{n}"]} for n in (1, 2, 1)]
+    user.write("ring.json", json.dumps({"backend": "ring", "hosts": entries}))
+    args = ("--hostfile", "ring.json", "--starting-port", "15000", user.program("allreduce.py"), "ring")
+    assert by_rank(user.run(*args).stdout) == {n: [f"node{n % 2 + 1} rank={n} sum=6"] for n in range(3)}
+    user.write("ring.json", json.dumps({"backend": "ring", "hosts": entries}).replace("2.2", "2.9"))
+    assert "node2 has no address 10.77.2.9" in user.refused(*args)
+
+
+@pytest.mark.parametrize("framework", ["mpi4py", "mpi"])
+def test_mpi(lab, user, open_mpi, framework):
+    assert by_rank(user.run(*open_mpi, *UNEVEN, user.program("allreduce.py"), framework).stdout) == SUMMED
+    assert not lab.leftovers() and not list(lab.directory.glob("node*/tmp/*"))
+
+
+MPI_SAVER = """
+    from mpi4py import MPI
+    def save(*_):
+        time.sleep(RANK * 1.5)
+        print("saved", os.environ["GIVEN"])
+        os._exit(0)
+    signal.signal(signal.SIGTERM, save)
+    MPI.COMM_WORLD.barrier()
+    print("ready")
+    if sys.argv[1:] and RANK == 1:
+        raise KeyError("the real error")
+    time.sleep(600)
+"""
+
+
+def test_mpi_reports_failures_and_gives_grace(lab, user, open_mpi):
+    args = (*open_mpi, *UNEVEN, "--mpi-arg", "-x GIVEN=yes", "-m", "mpi4py", user.script(MPI_SAVER))
+    client = user.start(*args)
+    client.expect("ready", 3)
+    client.signal(signal.SIGINT)
+    assert client.wait() == 130 and client.stdout.count("saved yes") == 3
+    done = user.run(*args, "fail", status=1)
+    assert "rank 1 on node1" in done.stderr and "the real error" in user.status()["verdict"]["summary"]
+    assert not lab.leftovers()
+
+
+def test_mpiruns_own_complaint_is_the_report(lab, user):
+    done = user.run("--backend", "mpi", *UNEVEN, "--mpi-arg", "--no-such-option", "true", status=1)
+    assert "no-such-option" in done.stderr.rpartition("clusterdash: ")[2] and not lab.leftovers()
+
+
+def test_horovod(lab, user):
+    script = user.program("allreduce.py")
+    assert by_rank(user.run("--backend", "horovod", *UNEVEN, script, "horovod").stdout) == SUMMED
+    (lab.home("head") / ".ssh/id_ed25519").rename(user.cwd / "key")
+    flags = (
+        "-np",
+        "3",
+        "-H",
+        "node1:2,node2:4",
+        "-p",
+        "22",
+        "-i",
+        "key",
+        "--network-interface",
+        "eth0",
+        "--start-timeout",
+        "60",
+    )
+    lab.firewall("node1", "ip daddr 10.77.0.1 ct state new drop", "output")  # as if we were behind NAT
+    assert by_rank(user.run("horovodrun", *flags, "python", script, "horovod").stdout) == SUMMED
+
+
+def test_horovods_store_answers_only_the_jobs_hosts(lab, user):
+    client = user.start(
+        "--backend", "horovod", *UNEVEN, "sh", "-c", "echo port $HOROVOD_GLOO_RENDEZVOUS_PORT; sleep 600"
+    )
+    client.expect("port", 3)
+    url = f"http://10.77.1.1:{client.stdout.split()[-1]}/scope/key"
+    put = "import sys, urllib.request as r; print(r.urlopen(r.Request(sys.argv[1], bytes(int(sys.argv[2])), method='PUT')).status)"
+    answers = [
+        lab("on", host, "/usr/bin/env", "-i", str(FRAMEWORKS / "venv/bin/python"), "-c", put, url, size, check=False)
+        for host, size in (("node2", "9"), ("node3", "9"), ("node2", "2000000"))
+    ]
+    assert answers == ["200\n", "", ""]
+
+
+@pytest.mark.timeout(400)
+def test_deepspeed(lab, user):
+    user.write(".deepspeed_env", f"# built once for all hosts\nTORCH_EXTENSIONS_DIR={FRAMEWORKS}/extensions\n")
+    user.write("hosts", "node1 slots=2\nnode2 slots=1")
+    done = user.run("deepspeed", "--hostfile", "hosts", user.program("deepspeed_train.py"), timeout=380)
+    assert done.stdout.count("sum=6 weights=[1.0, 1.0, 1.0, 1.0]") == 3
+
+
+def test_deepspeed_env_is_expanded_on_each_host(lab, user):
+    user.write(".deepspeed_env", 'MODELS=~/models:$HOME/more\r\n\r\nexport QUOTED="a b"\r\nHOME=/wrong\r\n')
+    ranks = by_rank(user.run("--backend", "deepspeed", "--hosts", "node[1-2]", user.program("dump.py")).stdout)
+    for rank, host in enumerate(("node1", "node2")):
+        env = json.loads(ranks[rank][0])["env"]
+        assert (env["MODELS"], env["QUOTED"]) == (f"{lab.home(host)}/models:{lab.home(host)}/more", "a b")
+
+
+def test_a_static_start_on_uneven_nodes(lab, user):
+    script = user.program("ddp.py")
+    flags = ("torchrun", "--nnodes=2", "--master_addr", "node1", "--master_port", "12399")
+    clients = [
+        user.start(*flags, f"--node_rank={node}", f"--nproc_per_node={size}", script, on=f"node{node + 1}")
+        for node, size in ((1, 1), (0, 2))
+    ]
+    assert [client.wait(120) for client in clients] == [0, 0]
+    assert [sorted(by_rank(client.stdout)) for client in clients] == [[2], [0, 1]]
+    assert sum(client.stdout.count("sum=6 ") for client in clients) == 3
+
+
+def test_a_recorded_error_is_reported_even_if_stderr_is_not(user):
+    script = user.script("""
+        from torch.distributed.elastic.multiprocessing.errors import record
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        record(lambda: 1 / 0)()
+    """)
+    assert "ZeroDivisionError" in user.run("--hosts", "node1", script, status=1).stderr
