@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 
-from clusterdash.cli import watch
+from clusterdash.cli import launchers, watch
 from clusterdash.cli.output import say
 from clusterdash.errors import InputError
 from clusterdash.job.options import Settings
@@ -15,7 +16,7 @@ from clusterdash.runs.narration import final_report
 def home(settings: Settings, words: list[str]) -> int:
     from clusterdash.tui.app import show_launcher
 
-    follower, interrupted = show_launcher(settings)
+    follower, interrupted = show_launcher(settings, _translate)
     if not follower:
         return 0
     with contextlib.closing(follower):
@@ -24,6 +25,13 @@ def home(settings: Settings, words: list[str]) -> int:
     if not finished:
         return 0
     return 130 if interrupted and finished.state == "stopped" else finished.exit_status
+
+
+def _translate(settings: Settings) -> Settings:
+    try:
+        return launchers.translate(settings, settings, os.environ, lambda warning: None)
+    except launchers.Answered:
+        raise InputError("command: it only asks a question. End it with a script.") from None
 
 
 def replay(settings: Settings, words: list[str]) -> int:

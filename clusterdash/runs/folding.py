@@ -55,6 +55,14 @@ class FoldedLog:
         self.revision = 0
         self._start_over()
 
+    def _start_over(self) -> None:
+        self._groups: list[_Group] = []
+        self._by_key: dict[str, list[_Group]] = {}
+        self._pending: Iterator[Line | None] | None = None
+        self._read_to, self._dropped, self._skipped = START, 0, False
+        self._rewinds = self._index.rewinds
+        self.revision += 1
+
     @property
     def end(self) -> Place:
         return self._dropped + len(self._groups), 0
@@ -99,14 +107,6 @@ class FoldedLog:
 
     def place_at(self, progress: float) -> Place:
         return int(progress), 0
-
-    def _start_over(self) -> None:
-        self._groups: list[_Group] = []
-        self._by_key: dict[str, list[_Group]] = {}
-        self._pending: Iterator[Line | None] | None = None
-        self._read_to, self._dropped, self._skipped = START, 0, False
-        self._rewinds = self._index.rewinds
-        self.revision += 1
 
     def _recent_start(self) -> Place:
         size = 0

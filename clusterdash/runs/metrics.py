@@ -94,6 +94,14 @@ class Metrics:
         self.revision = 0
         self._start_over()
 
+    def _start_over(self) -> None:
+        self.series: dict[str, Series] = {}
+        self._pending: Iterator[Chunk] | None = None
+        self._read_to, self._attempt, self._rewinds = 0, 0, self._index.rewinds
+        self._step_seen: dict[tuple[int, int], tuple[float, float]] = {}
+        self._has_bar_rate = False
+        self.revision += 1
+
     @property
     def blowup(self) -> Blowup | None:
         return next((series.blowup for series in self.series.values() if series.blowup), None)
@@ -115,14 +123,6 @@ class Metrics:
                 return True
         self._pending = None
         return self._read_to < self._index.total
-
-    def _start_over(self) -> None:
-        self.series: dict[str, Series] = {}
-        self._pending: Iterator[Chunk] | None = None
-        self._read_to, self._attempt, self._rewinds = 0, 0, self._index.rewinds
-        self._step_seen: dict[tuple[int, int], tuple[float, float]] = {}
-        self._has_bar_rate = False
-        self.revision += 1
 
     def _chunks(self, low: int, high: int) -> Iterator[Chunk]:
         if high - low > _READ_IN_FULL:

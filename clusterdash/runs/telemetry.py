@@ -115,8 +115,8 @@ class TelemetryReader:
     def _take(self, frame: Frame) -> None:
         for host, sample in frame.samples.items():
             fresh = frame.time - sample["time"] < 2 * LATE
-            uses = {None: sample.get("cpu"), **{n: gpu.get("use") for n, gpu in enumerate(sample.get("gpus") or ())}}
-            for number, use in uses.items():
+            uses = [(number, gpu.get("use")) for number, gpu in enumerate(sample.get("gpus", ()))]
+            for number, use in [(None, sample.get("cpu")), *uses]:
                 self.history.setdefault((host, number), deque(maxlen=HISTORY)).append(use if fresh else None)
         self.latest = frame
 

@@ -14,6 +14,8 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from clusterdash.errors import ClusterdashError
+from clusterdash.files import read_text
+from clusterdash.hosts.read import parse_list
 from clusterdash.job.options import Settings
 from clusterdash.runs import control
 from clusterdash.runs.directory import Run
@@ -34,7 +36,7 @@ class Dashboard(App[None]):
     TITLE = "clusterdash"
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS: ClassVar[list[tuple[int, str]]] = [(0, "narrow"), (WIDE, "wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings("Everywhere")
 
     def __init__(
@@ -45,6 +47,7 @@ class Dashboard(App[None]):
         self.followers: list[Follower] = []  # of every run that was opened, in order
         self.launched: dict[str, Job | None] = {}  # by run directory: what this process started
         self.interrupted = False  # the user stopped a job in order to quit
+        self.translate: Callable[[Settings], Settings] = lambda settings: settings
         self._first = first
         self._complaints: list[str] = []
         self._own_keys: dict[str, str] = {}
@@ -93,6 +96,9 @@ class Dashboard(App[None]):
         except ClusterdashError as error:
             self.complain(str(error))
 
+    def show(self, screen: Screen[None]) -> None:
+        self.push_screen(screen)
+
     def ask_below(self, label: str, accept: Callable[[str], None], *, hint: str, repeats: bool = False) -> None:
         from clusterdash.tui.dialogs import PromptLine
 
@@ -107,7 +113,7 @@ class Dashboard(App[None]):
         found: dict[str, str] = {}
         for action, key in keys.KEYS.items():
             for name in self._own_keys.get(action, key.keys).split(","):
-                if (entry := active.get(keys.canonical(name))) and entry.binding.id == action and entry.enabled:
+                if (entry := active.get(keys.canonical(name))) and entry.binding.action == action and entry.enabled:
                     found.setdefault(action, keys.spell(name))
         return found
 
@@ -146,10 +152,10 @@ class Dashboard(App[None]):
     def show_feed(self, feed: Feed) -> None:
         self.push_screen(RunScreen(feed))
 
-    def edit_job(self, settings: Settings) -> None:
+    def edit_job(self, settings: Settings, hosts_text: str = "") -> None:
         from clusterdash.tui.launch.screen import LaunchScreen
 
-        self.push_screen(LaunchScreen(settings))
+        self.push_screen(LaunchScreen(settings, hosts_text))
 
     def _watch(self, follower: Follower) -> None:
         self.followers.append(follower)
@@ -163,7 +169,7 @@ class Dashboard(App[None]):
         for screen in ours:
             if number == signal.SIGTERM:
                 screen.feed.send("stop", reason="stopped")
-                screen.leaves_when_finished = True
+                screen.when_finished = self.exit
             else:
                 screen.feed.send("signal", name=signal.Signals(number).name, ranks=None)
         if number == signal.SIGTERM and not ours:
@@ -215,7 +221,7 @@ def show_run(follower: Follower) -> bool:
     If they ran it again meanwhile, `follower` is left following the newer run, which is the one to report on.
     """
     app = Dashboard(lambda: RunScreen(LiveFeed(follower)))
-    if getattr(follower, "launched", False):
+    if follower.launched:
         app.launched[follower.run.path] = getattr(follower, "job", None)
     newer = _run(app)
     if newer:
@@ -225,11 +231,16 @@ def show_run(follower: Follower) -> bool:
     return app.interrupted
 
 
-def show_launcher(settings: Settings) -> tuple[Follower | None, bool]:
+def show_launcher(settings: Settings, translate: Callable[[Settings], Settings]) -> tuple[Follower | None, bool]:
     """The last run that the user launched, if any, and whether they stopped it in order to quit."""
     from clusterdash.tui.launch.screen import LaunchScreen
 
+    if "hostfile" in settings:  # a bad path is refused before the terminal is taken over
+        read_text(settings["hostfile"], "hostfile")
+    if "hosts" in settings:
+        parse_list(settings["hosts"])
     app = Dashboard(lambda: LaunchScreen(settings), log_dir=settings.get("log_dir"))
+    app.translate = translate
     return _run(app), app.interrupted
 
 

@@ -156,7 +156,7 @@ def _aside(state: RunState, event: events.Event) -> str | None:
         case events.RankExited() if event.status and not event.stopped:
             rank = state.rank(event.attempt, event.rank)
             return f"rank {event.rank} on {rank.host if rank else '?'} {describe_exit(event.status)}"
-        case events.HostChanged(state="suspect" | "failed" | "removed"):
+        case events.HostChanged(state="lost" | "failed" | "removed"):
             return f"{event.host} is {event.state}" + (f": {event.detail}" if event.detail else "")
         case events.Finished():
             return f"the run {event.state}" if event.state != "stopped" else "the run was stopped"
@@ -168,6 +168,8 @@ def _look(event: events.Event) -> str:
         case events.RankExited() | events.AttemptEnded() | events.Finished(state="failed"):
             return "error"
         case events.HostChanged(state="lost" | "failed"):
+            return "error"
+        case events.RendezvousChanged() if event.reasons:
             return "error"
         case events.HostChanged(state="unreachable" | "suspect") | events.Stopping() | events.OutputLost():
             return "warning"

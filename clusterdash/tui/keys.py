@@ -28,7 +28,7 @@ GROUPS = {
         Key("help", "question_mark,f1", "help", "Show the keys"),
         Key("palette", "colon,ctrl+p", "commands", "Find a command by name"),
         Key("choose_theme", "T", "theme", "Choose a theme"),
-        Key("browse", "b,ctrl+b", "runs", "Browse runs"),
+        Key("browse", "b,f8", "runs", "Browse runs"),
         Key("leave", "q,ctrl+c,ctrl+q", "quit", "Quit; asks about a live job"),
     ],
     "Moving": [
@@ -107,6 +107,7 @@ GROUPS = {
         Key("repeat_run", "r", "run again", "Run it again"),
         Key("edit_run", "e", "edit", "Edit it on the launch screen"),
     ],
+    "Browser": [Key("new_job", "n", "new job", "Start a new job")],
 }
 KEYS = {key.id: key for group in GROUPS.values() for key in group}
 _SYMBOLS = {"escape": "esc", "enter": "enter", "pageup": "pgup", "pagedown": "pgdn"}

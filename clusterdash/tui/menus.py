@@ -69,10 +69,13 @@ def choose_theme(app: Dashboard) -> None:
         kept = name
         themes.remember(name)
 
+    def settle(result: None) -> None:
+        app.call_later(lambda: try_on(items[0]._replace(label=kept)))
+
     files = dict(sorted(themes.files().items()))
     items = [
         Item(name, "your own" * file.startswith(config.path("")), functools.partial(keep, name), "✓" * (name == kept))
         for name, file in files.items()
     ]
     picker = Picker("Theme", items, start=list(files).index(kept) if kept in files else 0, moved=try_on)
-    app.push_screen(picker, lambda _: app.call_later(lambda: try_on(items[0]._replace(label=kept))))
+    app.push_screen(picker, settle)

@@ -109,7 +109,7 @@ def fit(text: str, width: int) -> str:
 
 def pad(row: Row, width: int) -> list[Span]:
     """The row in exactly `width` cells."""
-    kept = []
+    kept: list[Span] = []
     for span in row:
         size = width_of([span])
         if size > width:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
-from clusterdash.runs.metrics import Series
+from clusterdash.runs.metrics import STEP_RATE, Series
 from clusterdash.text import duration
 from clusterdash.tui.feed import Feed
 from clusterdash.tui.paint import Row, Span, number, pad, spread, wrapped
@@ -21,7 +21,8 @@ def chart(series: Series, started_at: float, width: int, height: int, look: str)
     """`height` rows: a title, the plot, and the time axis."""
     columns, lines = max(2, width - _AXIS - 1), max(1, height - 2)
     values = [value for _, value in series.points if math.isfinite(value)] or [0.0]
-    low, high = min(values), max(values)
+    # From zero, the jitter of a steady rate does not look like drama.
+    low, high = min(values) * (series.name != STEP_RATE), max(values)
     times = [when for when, _ in series.points] or [started_at]
     first, span = min(times), max(max(times) - min(times), 1e-9)
     cells = [[0] * columns for _ in range(lines)]

@@ -75,7 +75,7 @@ class GpuTable(Rows):
         if gpu is None or not sample:
             return self._host_row(host, sample, width)
         if gpu < 0:
-            return [Span(f"    {sample.get('gpu_note')}", "warning" if sample.get("gpus") else "muted")]
+            return [Span(f"    {sample.get('gpu_note')}", "error" if sample.get("gpus_stuck") else "muted")]
         return self._gpu_row(host, gpu, sample["gpus"][gpu], width) if gpu < len(sample.get("gpus", ())) else ()
 
     def _host_row(self, host: str, sample: Reading | None, width: int) -> Row:

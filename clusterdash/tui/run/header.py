@@ -39,7 +39,8 @@ def header(feed: Feed, width: int) -> Row:
 
 def news(feed: Feed) -> list[Row]:
     """What matters most just now, in falling order."""
-    state, rows = feed.state, []
+    state = feed.state
+    rows: list[Row] = []
     if feed.trouble and not state.finished:
         rows.append([Span(feed.trouble, "warning bold")])
     if state.stopping and not state.finished and state.attempt and not state.attempt.end:

@@ -55,31 +55,31 @@ class NodeTable(Rows):
     def __init__(self, feed: Feed) -> None:
         super().__init__(id="nodes")
         self._feed = feed
-        self._nodes: list[Node] = []
+        self._listed: list[Node] = []
         self._ranks: dict[str, list[int]] = {}
         self._name_width = 0
 
     @property
     def host(self) -> str | None:
-        return self._nodes[self.cursor].name if self._nodes else None
+        return self._listed[self.cursor].name if self._listed else None
 
     def fingerprint(self) -> object:
         return self._feed.revision, int(self._feed.now)
 
     def lay_out(self, width: int) -> None:
-        self._nodes, self._ranks = nodes(self._feed.state), {}
+        self._listed, self._ranks = nodes(self._feed.state), {}
         for rank in self._feed.state.ranks:
             self._ranks.setdefault(rank.host, []).append(rank.rank)
-        self._name_width = min(width // 4, max([4, *(len(node.name) for node in self._nodes)])) + 2
+        self._name_width = min(width // 4, max([4, *(len(node.name) for node in self._listed)])) + 2
 
     def count(self) -> int:
-        return len(self._nodes)
+        return len(self._listed)
 
     def heading(self, width: int) -> Row:
         return [Span(f"{'NODE':<{self._name_width}}{'ROLE':<15}{'NODE RANK':<11}{'RANKS':<11}{'HEARD':<8}REASON")]
 
     def row(self, number: int, width: int) -> Row:
-        node = self._nodes[number]
+        node = self._listed[number]
         age = None if node.role in ("dead", "removed") else self._feed.heartbeat_age(node.name)
         heard = "-" if age is None else f"{age:.0f} s" if age < 100 else duration(age)
         ranks = fold_numbers(self._ranks.get(node.name, ())) if node.node_rank is not None else ""

@@ -55,7 +55,7 @@ class RunScreen(Screen[None]):
         self.feed = feed
         self.logs = LogArea(feed)
         self.tab = "logs"
-        self.leaves_when_finished = False
+        self.when_finished: Callable[[], object] | None = None
         self.key_groups = ("Logs", "Run", "Replay" if isinstance(feed, Replay) else "Job")
         self._replay = feed if isinstance(feed, Replay) else None
         self._report = Sheet(self._report_rows, id="report", classes="box", focusable=False)
@@ -102,8 +102,9 @@ class RunScreen(Screen[None]):
             self.feed.poll()
         while self.feed.notices:
             app.say(self.feed.notices.pop(0))
-        if self.feed.state.finished and self.leaves_when_finished:
-            app.exit()
+        if self.feed.state.finished and self.when_finished:
+            then, self.when_finished = self.when_finished, None
+            then()
         if self.is_current:
             self._ticks += 1
             if self._seen_revision != self.feed.revision or self._ticks % _SLOW_TICKS == 0 or self._replay:
@@ -130,7 +131,7 @@ class RunScreen(Screen[None]):
 
     def before_leaving(self, leave: Callable[[], None]) -> None:
         if self.feed.steerable:
-            self._steering.before_leaving(leave, lambda: setattr(self, "leaves_when_finished", True))
+            self._steering.before_leaving(leave, lambda: setattr(self, "when_finished", leave))
         else:
             leave()
 

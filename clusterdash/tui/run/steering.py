@@ -71,7 +71,7 @@ class Steering:
         def ask(host: str) -> None:
             ranks = [rank.rank for rank in self._state.ranks if rank.host == host]
             text = f"It runs {name_ranks(ranks)}. All ranks restart without it." if ranks else "It runs no rank."
-            self._confirm(f"Drain {host}?", text, "Drain", lambda: self._feed.send("scale", add="", remove=[host]))
+            self._confirm(f"Drain {host}?", text, "Drain", lambda: self._feed.send("scale", add=None, remove=[host]))
 
         hosts = [name for name, host in self._state.hosts.items() if host.state != "removed"]
         roles = self._state.rendezvous.roles

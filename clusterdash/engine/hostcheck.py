@@ -1,0 +1,99 @@
+"""Checking hosts before there is a run. The connections stay open, for the next check and for the launch."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from clusterdash import transports
+from clusterdash.engine.clock import TICK, clock
+from clusterdash.engine.inspection import inspect, pynvml_source
+from clusterdash.engine.link import Link
+from clusterdash.errors import ClusterdashError
+from clusterdash.hosts.model import Host, labels
+from clusterdash.job.model import Job
+from clusterdash.transports.base import Transport
+
+if TYPE_CHECKING:
+    from clusterdash.agent.wire import Message
+
+_ANY_MODULE: dict[str, Any] = {"command": ["-m", "this"], "use_python": True}  # so that only Python is looked for
+
+
+class Finding(NamedTuple):
+    state: str  # connecting, ready or failed
+    problem: str = ""
+    python: str | None = None
+    gpus: int = 0
+    cpus: int = 0
+
+
+class HostChecker:
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self.findings: dict[object, Finding] = {}  # by Host.identity
+        self._on_change = on_change
+        self._links: dict[object, Link] = {}
+        self._route: object = None
+        self._ticker: asyncio.Task[None] | None = None
+
+    async def check(self, job: Job, *, has_command: bool) -> None:
+        route = job.transport, job.ssh_config, job.ssh_port, job.ssh_identity, job.ssh_options
+        if route != self._route:
+            await self.close()
+        self._route = route
+        self._ticker = self._ticker or asyncio.create_task(self._keep_time())
+        targets = zip(job.hosts, labels(job.hosts), transports.for_hosts(job), strict=True)
+        self.findings.update({host.identity: Finding("connecting") for host in job.hosts})
+        self._on_change()
+        await asyncio.gather(*(self._check(job, has_command, *target) for target in targets))
+
+    async def close(self) -> None:
+        links, self._links = self._links, {}
+        if self._ticker:
+            self._ticker.cancel()
+        self._ticker = None
+        await asyncio.gather(*(link.close() for link in links.values()))
+
+    async def _check(self, job: Job, has_command: bool, host: Host, label: str, transport: Transport) -> None:
+        try:
+            link = self._links.get(host.identity)
+            if not link or link.state != "ready":
+                if link:
+                    await link.close()
+                link = self._links[host.identity] = Link(label, host, transport, os.urandom(10).hex(), 0, self)
+                await link.connect()
+            finding = await asyncio.wait_for(_inspect(link, job, has_command), job.connect_timeout)
+        except ClusterdashError as error:
+            finding = Finding("failed", str(error))
+        except asyncio.TimeoutError:
+            finding = Finding("failed", f"it let us in, but did not answer within {job.connect_timeout:g} s")
+        self.findings[host.identity] = finding
+        self._on_change()
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            clock.tick()
+            for link in self._links.values():
+                link.tick()
+
+    def on_state(self, link: Link, detail: str) -> None:
+        if link.state in ("unreachable", "lost") and link in self._links.values():
+            self.findings[link.host.identity] = Finding("failed", detail)
+            self._on_change()
+
+    def on_message(self, link: Link, message: Message) -> None:
+        """Only heartbeats come."""
+
+    def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None:
+        """No rank is started."""
+
+
+async def _inspect(link: Link, job: Job, has_command: bool) -> Finding:
+    """As a launch would, short of starting anything."""
+    job = job._replace(preload=(), **({} if has_command else _ANY_MODULE))
+    facts = (await inspect(link, job, "", {})).facts
+    gpus = await link.request("count_gpus", data=pynvml_source()) if facts["nvidia"] else 0
+    return Finding("ready", "", facts["python"], gpus, facts["cpus"])
