@@ -207,8 +207,8 @@ class User:
         for client in self._clients:
             client.process.kill()
             client.process.wait()
-        for path in self.runs.glob("*/events.jsonl"):
+        for path in self.runs.glob("*/events.jsonl") if not self._prefix else ():  # a lab ends its own when it goes
             if b'"Finished"' not in path.read_bytes():
-                self.run("stop", "--grace", "0", path.parent.name, status=None)
+                self.run("stop", "--grace", "0", path.parent.name, status=None, timeout=30)
         complaints = "".join(path.read_text() for path in self.runs.glob("*/engine.log"))
         assert not complaints, complaints

@@ -39,7 +39,7 @@ def call(work: Callable[[], object]) -> int:
         outcome = cloudpickle.dumps(work())
     except Exception as error:
         frames = error.__traceback__
-        while frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+        while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith("clusterdash."):
             frames = frames.tb_next
         text = "".join(traceback.format_exception(type(error), error, frames))
         sys.stderr.write(text)

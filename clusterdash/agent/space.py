@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 
+_RESERVE = 10 << 30
 _CHECK_EVERY = 256 << 10
 
 
 class DiskBudget:
-    """On the last tenth of a disk we never hold more than we leave free.
+    """Once a disk is down to its last tenth or its last 10 GiB, we never hold more than we leave free.
 
     So a flood of output stops well short of the room that checkpoints need, while a modest log
     goes on even on a disk that is nearly full.
@@ -25,8 +26,8 @@ class DiskBudget:
                 disk = os.statvfs(self._directory)
             except OSError:
                 return False
-            free, tenth = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize // 10
-            room = max(free - tenth, (free - self.used) // 2) if disk.f_blocks else size  # some report no size
+            free, reserve = disk.f_bavail * disk.f_frsize, max(disk.f_blocks * disk.f_frsize // 10, _RESERVE)
+            room = max(free - reserve, (free - self.used) // 2) if disk.f_blocks else size  # some report no size
             if size > room:
                 return False
             self._cleared = min(room, max(size, _CHECK_EVERY))

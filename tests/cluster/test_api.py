@@ -12,7 +12,8 @@ def work(weight):
     total = torch.tensor(weight)
     dist.all_reduce(total)
     return socket.gethostname(), total.item()
-result = clusterdash.run(work, {{0: (1,), 1: (10,), 2: (100,)}}, hosts=["node1:2", "node2"], python="{FRAMEWORK_PYTHON}")
+args = {{0: (1,), 1: (10,), 2: (100,)}}
+result = clusterdash.run(work, args, hosts=["node1:2", "node2"], python="{FRAMEWORK_PYTHON}")
 print(result.return_values)
 """)
     assert (

@@ -112,7 +112,10 @@ def test_horovods_store_answers_only_the_jobs_hosts(lab, user):
     )
     client.expect("port", 3)
     url = f"http://10.77.1.1:{client.stdout.split()[-1]}/scope/key"
-    put = "import sys, urllib.request as r; print(r.urlopen(r.Request(sys.argv[1], bytes(int(sys.argv[2])), method='PUT')).status)"
+    put = (
+        "import sys, urllib.request as r\n"
+        "print(r.urlopen(r.Request(sys.argv[1], bytes(int(sys.argv[2])), method='PUT')).status)"
+    )
     answers = [
         lab("on", host, "/usr/bin/env", "-i", str(FRAMEWORKS / "venv/bin/python"), "-c", put, url, size, check=False)
         for host, size in (("node2", "9"), ("node3", "9"), ("node2", "2000000"))

@@ -84,7 +84,10 @@ def test_deepspeed(user, flags, size):
 
 
 def test_horovodrun(user):
-    tuning = "--fusion-threshold-mb 32 --cycle-time-ms 3.5 --no-stall-check --autotune --autotune-log-file a.csv --hierarchical-allreduce --timeline-filename t.json --log-level INFO --gloo-timeout-seconds 50 --cache-capacity 9"
+    tuning = (
+        "--fusion-threshold-mb 32 --cycle-time-ms 3.5 --no-stall-check --autotune --autotune-log-file a.csv "
+        "--hierarchical-allreduce --timeline-filename t.json --log-level INFO --gloo-timeout-seconds 50 --cache-capacity 9"
+    )
     argv = (
         "horovodrun",
         "-np",
@@ -132,7 +135,10 @@ KNOWN_FLAGS = {
 
 @pytest.mark.parametrize("name", KNOWN_FLAGS)
 def test_every_flag_of_theirs_is_known_to_us(name):
-    spy = "import argparse, sys; argparse.ArgumentParser.parse_known_args = lambda p, *_: sys.exit(print('FLAGS', *p._option_string_actions))"
+    spy = (
+        "import argparse, sys; argparse.ArgumentParser.parse_known_args = "
+        "lambda parser, *_: sys.exit(print('FLAGS', *parser._option_string_actions))"
+    )
     output = subprocess.check_output([FRAMEWORK_PYTHON, "-c", f"{KNOWN_FLAGS[name]}; {spy}; main()"], text=True)
     theirs = set(output.partition("FLAGS")[2].split())
     assert len(theirs) > 10 and not theirs - launchers.flag_table(launchers.load(name)).keys()

@@ -72,7 +72,7 @@ def test_failed_logins_are_all_explained_with_no_prompt(lab, user):
 
 
 def test_a_login_that_hangs_times_out(lab, user):
-    (lab.home("node2") / ".bashrc").write_text("read a; read b")
+    (lab.home("node2") / ".bashrc").write_text("cat >/dev/null")
     assert (
         "node2: no answer within 2 s"
         in user.run("--hosts", "node[1-2]", "--connect-timeout", "2", "true", status=1).stderr
@@ -147,10 +147,10 @@ def test_a_full_disk_costs_output_but_not_the_job(user):
             print(("x" * 99 + "\\n") * 400_000, end="")
             time.sleep(1)
             with open("small/checkpoint", "wb") as file: file.write(bytes(6 << 20))
-            os.system("cat /dev/zero > small/rest 2>/dev/null")
+            os.system("head -c 20000000 /dev/zero > small/rest 2>/dev/null")
             raise SystemExit(9)
         """)
-        done = user.run("--hosts", "node1", "--log-dir", "small", script, status=9)
+        done = user.run("--log-dir", "small", script, status=9)
         assert "of output could not be kept" in done.stderr
         assert user.status()["lost_bytes"] + len(user.log(0)) == 40_000_000
     finally:

@@ -56,7 +56,8 @@ def test_placement(line, ours, hosts):
             {"rdzv_endpoint": "h:29400", "nnodes": [1, 4], "max_restarts": 0},
         ),
         (
-            "torchrun --nnodes 2 --rdzv-backend etcd-v2 --rdzv-endpoint h --rdzv-conf last_call_timeout=1,keep_alive_interval=1 t.py",
+            "torchrun --nnodes 2 --rdzv-backend etcd-v2 --rdzv-endpoint h "
+            "--rdzv-conf last_call_timeout=1,keep_alive_interval=1 t.py",
             {"rdzv_endpoint": "etcd://h:2379", "last_call_timeout": 1, "heartbeat_timeout": 3},
         ),
         (

@@ -1,0 +1,94 @@
+"""The same command started on each node, with no central launcher."""
+
+import pytest
+
+from tests.etcd import etcd
+from tests.harness import wait_for
+
+
+@pytest.fixture(params=["builtin", "etcd"])
+def endpoint(request, lab):
+    if request.param == "builtin":
+        yield "node1:12390"
+    else:
+        with etcd("http://10.77.0.1:2379", prefix=lab.head):
+            yield "etcd://head:2379"
+
+
+def launch(user, host, endpoint, *args, bounds="2:3", **options):
+    flags = ("--rdzv-endpoint", endpoint, "--rdzv-id", "job", "--nnodes", bounds, "--name", host)
+    return user.start(*flags, "--rdzv-conf", "last_call_timeout=1,heartbeat_timeout=3", *args, on=host, **options)
+
+
+def test_torchruns_command_on_each_node_and_the_id_again(lab, user, endpoint):
+    backend, _, where = endpoint.rpartition("://")
+    flags = (
+        "torchrun",
+        "--nnodes",
+        "2",
+        "--rdzv-backend",
+        backend or "c10d",
+        "--rdzv-endpoint",
+        where,
+        "--rdzv-id",
+        "7",
+    )
+    for script, result in ((user.program("ddp.py"), "sum=6 "), (user.script("print('again')"), "again")):
+        clients = [
+            user.start(*flags, "--nproc-per-node", size, script, on=host)
+            for host, size in (("node2", "2"), ("node1", "1"))
+        ]
+        assert [client.wait(100) for client in clients] == [0, 0]
+        assert [client.stdout.count(result) for client in clients] == [2, 1]
+    assert not lab.leftovers()
+
+
+def test_nodes_come_and_go(lab, user, endpoint):
+    script = user.program("pulse.py")
+    clients = {host: launch(user, host, endpoint, script) for host in ("node1", "node2")}
+    clients["node2"].expect("size 2")
+    clients["node3"] = launch(user, "node3", endpoint, script)
+    clients["node3"].expect("size 3")
+    clients["node4"] = launch(user, "node4", endpoint, script)
+    wait_for(lambda: user.status("node2")["spares"] == ["node4"])
+    assert user.status("node4")["participants"] == ["node1", "node2", "node3"] and user.status("node2")["restarts"] == 0
+    victim = "node1" if endpoint.startswith("etcd") else "node2"
+    lab("crash", victim)
+    clients["node4"].expect("size 3")
+    sizes = clients["node4"].stdout.count("size 2")
+    user.start("stop", "node3", on="node3").wait()
+    clients["node4"].expect("size 2", sizes + 1)
+    user.write("go", "")
+    survivors = [host for host in clients if host != victim]
+    assert [clients[host].wait() for host in survivors if host != "node3"] == [0, 0]
+    assert victim in user.status("node4")["dead"]
+
+
+def test_a_failure_is_every_launchers_verdict(user, endpoint):
+    script = user.script("if RANK == 1: sys.exit(7)\ntime.sleep(600)")
+    clients = [launch(user, host, endpoint, "--max-restarts", "1", script, bounds="2") for host in ("node1", "node2")]
+    assert [client.wait() for client in clients] == [7, 7]
+    assert all("rank 1 on node2 exited with status 7" in client.stderr for client in clients)
+    assert user.status("node1")["restarts"] == 1
+
+
+def test_a_running_round_outlives_its_store(lab, user, endpoint):
+    clients = [
+        launch(user, host, endpoint, "--close-timeout", "2", user.program("pulse.py"))
+        for host in ("node1", "node2", "node3")
+    ]
+    for client in clients:
+        client.expect("size 3")
+    for host in lab.hosts:
+        lab.firewall(host, "tcp sport { 2379, 12390 } drop")
+    clients[1].expect("store is out of reach")
+    beats = clients[1].stdout.count("beat")
+    clients[1].expect("beat", beats + 60)
+    user.write("go", "")
+    assert [client.wait() for client in clients] == [0, 0, 0]
+
+
+def test_a_launcher_without_the_secret_is_turned_away(user):
+    launch(user, "node1", "node1:12390", "true")
+    stranger = launch(user, "node2", "node1:12390", "true", env={"CLUSTERDASH_RDZV_SECRET": "guess"})
+    assert stranger.wait() == 1 and "has another secret" in stranger.stderr

@@ -1,0 +1,85 @@
+"""Elasticity that needs no network: hosts here are names for this machine."""
+
+from tests.harness import by_rank, wait_for
+
+LOCAL = ("--transport", "local")
+
+
+def running_on(user, *hosts):
+    wait_for(
+        lambda: (status := user.status())["state"] == "running" and status["participants"] == list(hosts),
+        what=user.status,
+    )
+
+
+def test_scale_adds_and_removes_hosts(user):
+    user.run("--detach", *LOCAL, "--hosts", "a,b", "--nnodes", "2:3", user.program("pulse.py"))
+    assert "Add some first" in user.refused("scale", "--remove", "a")
+    assert "not one of" in user.refused("scale", "--remove", "z")
+    user.run("scale", "--add", "c,d")
+    wait_for(lambda: len(user.status()["participants"]) == 3 and user.status()["state"] == "running")
+    (spare,) = wait_for(lambda: user.status()["spares"])
+    assert (user.status()["round"], user.status()["restarts"]) == (1, 0)
+    user.run("scale", "--remove", "a")
+    running_on(user, "b", "c", "d")
+    user.run("scale", "--nnodes", "2:2")
+    running_on(user, "b", "c")
+    user.run("scale", "--add", "a")
+    wait_for(lambda: sorted(user.status()["spares"]) == ["a", "d"])
+    assert user.status()["restarts"] == 2 and spare in "cd"
+
+
+def test_a_fixed_run_cannot_be_scaled(user):
+    user.run("--detach", "sleep", "600")
+    assert "--nnodes MIN:MAX" in user.refused("scale", "--add", "b")
+
+
+def test_a_discovery_script_brings_and_takes_hosts(user):
+    user.write("now", "a:2\na:2\n")
+    client = user.start(*LOCAL, "--host-discovery-script", "cat now", "--nnodes", "1:3", user.program("pulse.py"))
+    client.expect("size 2", 2)
+    user.write("now.new", "a:2\nb\n")
+    (user.cwd / "now.new").replace(user.cwd / "now")
+    client.expect("size 3", 3)
+    (user.cwd / "now").unlink()
+    client.expect("The hosts stay as they were")
+    user.write("now", "b\n")
+    running_on(user, "b")
+    assert "exited with 1" in user.refused(*LOCAL, "--host-discovery-script", "cat absent", "true")
+
+
+def test_only_valid_sizes_form_and_the_rest_are_spares(user):
+    user.run(
+        "--detach", *LOCAL, "--hosts", "n[1-5]", "--nnodes", "1:5", "--world-sizes", "1,2,4,8", user.program("pulse.py")
+    )
+    assert (user.status()["world_size"], user.status()["spares"]) == (4, ["n5"])
+    assert "no set of these hosts" in user.refused(*LOCAL, "--hosts", "a:2,b:2", "--world-sizes", "3", "true")
+
+
+def test_a_host_that_keeps_failing_sits_out_and_returns(user):
+    script = user.script("""
+        print("size", os.environ["WORLD_SIZE"])
+        if os.environ["CLUSTERDASH_HOST"] == "b" and os.environ["TORCHELASTIC_RESTART_COUNT"] < "2":
+            sys.exit(1)
+        time.sleep(600)
+    """)
+    client = user.start(*LOCAL, "--hosts", "a,b,c", "--nnodes", "2:3", "--cooldown", "3", script)
+    client.expect("b is out: it sits out for 3 s")
+    client.expect("size 2", 2)
+    running_on(user, "a", "b", "c")
+    assert user.status()["restarts"] == 2
+
+
+def test_slower_ranks_may_finish_unless_the_barrier_has_a_deadline(user):
+    args = (*LOCAL, "--hosts", "a,b", user.script("time.sleep(float(sys.argv[1]) * RANK); print('done')"))
+    assert by_rank(user.run(*args, "1.5").stdout) == {0: ["done"], 1: ["done"]}
+    assert "still running 0.5 s after" in user.run("--exit-barrier-timeout", "0.5", *args, "600", status=1).stderr
+
+
+def test_elastic_flags_of_torchrun_and_deepspeed(user):
+    script = user.script("print(os.environ['WORLD_SIZE']); sys.exit(os.environ['TORCHELASTIC_RESTART_COUNT'] == '0')")
+    user.run(*LOCAL, "--hosts", "a,b", "torchrun", "--nnodes", "1:2", "--max-restarts", "1", script)
+    user.write("hosts", "a slots=1\nb slots=1\nc slots=1")
+    user.write("ds.json", '{"elasticity": {"enabled": true, "max_train_batch_size": 8, "micro_batch_sizes": [2]}}')
+    user.run(*LOCAL, "deepspeed", "-H", "hosts", "--elastic_training", script, "--deepspeed_config", "ds.json")
+    assert (user.status()["restarts"], user.status()["world_size"]) == (1, 2)
