@@ -15,6 +15,7 @@ from clusterdash.agent.stdin import StdinFeeder
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
+    from collections.abc import Callable
 
     from clusterdash.agent.forker import Forker
 
@@ -27,6 +28,7 @@ class Attempt:
     def __init__(self, loop: Loop, outbox: Outbox, tag: str, directory: str, order: wire.Message) -> None:
         self.loop, self.outbox, self.tag, self.directory, self.order = loop, outbox, tag, directory, order
         self.forker: Forker | None = None
+        self.prepare_rank: Callable[[], None] | None = None  # runs in each new process, before the program
         self.number: int = order["attempt"]
         self.grace: float = order["grace"]
         self.ranks = {plan["rank"]: Rank(loop, outbox, self.number, plan) for plan in order["ranks"]}
@@ -71,7 +73,9 @@ class Attempt:
 
     def spawn(self, rank: Rank, env: dict[str, str]) -> None:
         pid = self.forker.fork(rank.plan, env, rank.child_fds) if self.forker and self.forker.usable else None
-        rank.started(pid or processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds))
+        rank.started(
+            pid or processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds, self.prepare_rank)
+        )
         self.loop.on_exit(rank.pid, lambda status: self.rank_exited(rank, status))
 
     def visited(self, visitor: socket.socket, message: wire.Message) -> None:
@@ -97,6 +101,9 @@ class Attempt:
         """SIGTERM now and SIGKILL after `grace`, whether or not the engine is there. May be called again, to hurry."""
         deadline = time.monotonic() + grace
         if self._deadline is None:
+            for rank in self.ranks.values():
+                if not rank.pid:
+                    rank.never_started(-signal.SIGTERM)
             for rank in self.running:
                 rank.terminate()
                 processes.send(-rank.pid, signal.SIGCONT)  # a stopped rank could not act on it
@@ -162,8 +169,6 @@ class Attempt:
 
     def end(self, survivors: list[int]) -> None:
         for number, rank in self.ranks.items():
-            if not rank.pid:
-                rank.never_started(-signal.SIGTERM)
             rank.close()
             self.stdin.close(number)
         self.ended = True

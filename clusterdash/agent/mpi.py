@@ -26,7 +26,8 @@ class MpiAttempt(Attempt):
             os.symlink(os.path.realpath(sys.executable), f"{self.directory}/python")  # a path with no spaces
         service = self.order["service"]
         if "argv" in service:
-            remote_shell = f"{self.directory}/python -I -S {self.directory}/helper.py mpi_shim"
+            # Each daemon checks that the first word exists, and our directory is not on their hosts.
+            remote_shell = f"env {self.directory}/python -I -S {self.directory}/helper.py mpi_shim"
             env = {**service["env"], "OMPI_MCA_plm_rsh_agent": remote_shell, "PRTE_MCA_plm_ssh_agent": remote_shell}
             self._run_daemon([*service["argv"], *_RANK_SHIM], env)
 

@@ -77,7 +77,9 @@ def become_rank(fds: Sequence[int], cwd: str) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def spawn(argv: Sequence[str], env: dict[str, str], cwd: str, fds: Sequence[int]) -> int:
+def spawn(
+    argv: Sequence[str], env: dict[str, str], cwd: str, fds: Sequence[int], prepare: Callable[[], None] | None = None
+) -> int:
     """Start a program. If it cannot be run, it says why on its stderr and exits as under a shell."""
     program = which(argv[0], env.get("PATH", os.defpath), cwd) or argv[0]
     if pid := fork():
@@ -85,6 +87,8 @@ def spawn(argv: Sequence[str], env: dict[str, str], cwd: str, fds: Sequence[int]
     status = 126
     try:
         become_rank(fds, cwd)
+        if prepare:
+            prepare()
         os.execve(program, list(argv), env)
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126

@@ -37,8 +37,11 @@ def plan(job: Job, placement: Placement) -> Plan:
         cross_ranks[slot.local_rank] += 1
         ranks.append(rank_plan(job, placement, slot, env, {"HOROVOD_GLOO_IFACE": node.interface}))
     clients = sorted({ip for node in placement.nodes for ip in (node.address, *node.ips)})
-    store = {"name": "horovod_store", "port": master.ports[0], "scopes": scopes, "clients": clients}
-    return Plan(ranks, services={master.label: store})
+    services: dict[str, dict[str, object]] = {
+        node.label: {"name": "horovod", "address": node.address} for node in placement.nodes
+    }
+    services[master.label].update(port=master.ports[0], scopes=scopes, clients=clients)
+    return Plan(ranks, services=services)
 
 
 BACKEND = Backend("Horovod over gloo, as under horovodrun", plan, ipv4_only=True)

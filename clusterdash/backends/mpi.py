@@ -70,6 +70,8 @@ def plan(job: Job, placement: Placement) -> Plan:
     interfaces = ",".join(dict.fromkeys(str(node.interface) for node in nodes))
     env = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     env.update(OMPI_MCA_plm_rsh_no_tree_spawn="1", PRTE_MCA_plm_ssh_no_tree_spawn="1")
+    # Daemons that stay attached can tell us why they failed.
+    env.update(OMPI_MCA_orte_leave_session_attached="1", PRTE_MCA_prte_leave_session_attached="1")
     if len(nodes) > 1 and not any("_if_" in word and "btl" not in word for word in job.mpi_args):
         env.update(OMPI_MCA_oob_tcp_if_include=interfaces, PRTE_MCA_prte_if_include=interfaces)
     service = {"name": "mpi", "env": env, "hosts": {node.address: node.label for node in nodes}}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _BUFFER = 1 << 20
 _ACK_EVERY = 256 << 10
+_KEPT_PATIENCE = 2.0
 _BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
 _MAX_BACKOFF = 4.0
 _CLOCK_DRIFT = 0.001
@@ -72,6 +73,12 @@ class Link:
 
     async def connect(self) -> None:
         """Start a new agent. Raises HostError."""
+        if self.transport.reuses(self.host):
+            try:
+                self._task = asyncio.create_task(self._stay_connected(await self._open(False, _KEPT_PATIENCE)))
+                return
+            except Refused:
+                self.transport.discard(self.host)
         for delay in (*_BUSY_RETRIES, None):
             try:
                 session = await self._open(returning=False)
@@ -128,14 +135,16 @@ class Link:
             await asyncio.wait([self._task])
         await self._hang_up()
 
-    async def _open(self, returning: bool) -> _Session:
+    async def _open(self, returning: bool, patience: float | None = None) -> _Session:
         job = self.transport.job
         try:
             async with await self.transport.gate(self.host):
-                connection = self._connection = await self.transport.open(self.host, bootstrap.ARGV)
+                connection = self._connection = await self.transport.open(self.host, bootstrap.ARGV, fresh=returning)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
                 session = _Session(reader, writer)
-                version = await asyncio.wait_for(bootstrap.greet(reader, writer, job.python), job.connect_timeout)
+                version = await asyncio.wait_for(
+                    bootstrap.greet(reader, writer, job.python), patience or job.connect_timeout
+                )
             settings = {"tag": self._tag, "returning": returning, "unattended_timeout": job.unattended_timeout}
             settings["heartbeat"] = min(1.0, job.heartbeat_timeout * (PING_SHARE if job.elastic else 0.2))
             bootstrap.send_agent(writer, version, settings)

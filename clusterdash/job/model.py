@@ -36,6 +36,7 @@ class Job(NamedTuple):
     ssh_port: int | None = None
     ssh_identity: str | None = None
     ssh_options: Sequence[str] = ()
+    ssh_keep: float = 60.0
     role: str = "default"
     rdzv_id: str | None = None
     virtual_local_rank: bool = False

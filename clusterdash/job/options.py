@@ -49,6 +49,7 @@ GROUPS = {
         Option("ssh-port", "PORT", values.port, "for hosts that name no port"),
         Option("ssh-identity", "FILE", values.text, "a private key to log in with"),
         Option("ssh-option", "K=V", values.text, "as ssh's -o", repeats=True),
+        Option("ssh-keep", "S", values.seconds, "keep idle connections for the next launch (default 60)"),
         Option("connect-timeout", "S", values.seconds, "time for one login (default 30)"),
     ],
     "the job": [

@@ -40,8 +40,16 @@ class Transport:
     def __init__(self, job: Job) -> None:
         self.job = job
 
-    async def open(self, host: Host, argv: Sequence[str]) -> Connection:
+    async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
+        """With `fresh`, no connection that was kept from earlier may be used."""
         raise NotImplementedError
+
+    def reuses(self, host: Host) -> bool:
+        """Whether `open` would use a kept connection, which may have died without a sign."""
+        return False
+
+    def discard(self, host: Host) -> None:
+        """The kept connection did not answer."""
 
     async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
         """Held from `open` until the login is through, to bound the logins that one server sees at once."""

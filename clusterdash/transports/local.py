@@ -9,7 +9,7 @@ from clusterdash.transports.base import Connection, ProcessConnection, Transport
 
 
 class Local(Transport):
-    async def open(self, host: Host, argv: Sequence[str]) -> Connection:
+    async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         return ProcessConnection(argv)
 
 

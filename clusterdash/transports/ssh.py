@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Sequence
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
 from clusterdash.transports.base import Connection, ProcessConnection, Refusal, Transport, last_lines
+from clusterdash.transports.ssh_sharing import KeptConnections
 
 LOGINS_PER_SERVER = 8  # a stock sshd starts dropping connections at 10 (MaxStartups)
 LOGINS_IN_ALL = 64
@@ -48,14 +49,23 @@ class Ssh(Transport):
         self._per_server: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_SERVER))
         self._in_all = asyncio.Semaphore(LOGINS_IN_ALL)
         self._first_hops: dict[object, str] = {}
+        self._kept = KeptConnections.if_possible(job)
 
-    async def open(self, host: Host, argv: Sequence[str]) -> Connection:
+    async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         # BatchMode does not reach the ssh that runs a ProxyJump; this does.
         env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
-        return ProcessConnection([*self._command(host), shlex.join(argv)], env)
+        sharing = [] if fresh or not self._kept else self._kept.options(self._command(host))
+        return ProcessConnection([*self._command(host, *sharing), shlex.join(argv)], env)
+
+    def reuses(self, host: Host) -> bool:
+        return bool(self._kept and self._kept.sockets(self._command(host)))
+
+    def discard(self, host: Host) -> None:
+        if self._kept:
+            self._kept.discard(self._command(host))
 
     async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
-        if len(self.job.hosts) <= LOGINS_PER_SERVER and not self.job.elastic:
+        if (len(self.job.hosts) <= LOGINS_PER_SERVER and not self.job.elastic) or self.reuses(host):
             return contextlib.nullcontext()
         if host.identity not in self._first_hops:
             self._first_hops[host.identity] = await asyncio.to_thread(self._first_hop, host)

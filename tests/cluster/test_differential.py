@@ -86,7 +86,8 @@ def test_deepspeed(user, flags, size):
 def test_horovodrun(user):
     tuning = (
         "--fusion-threshold-mb 32 --cycle-time-ms 3.5 --no-stall-check --autotune --autotune-log-file a.csv "
-        "--hierarchical-allreduce --timeline-filename t.json --log-level INFO --gloo-timeout-seconds 50 --cache-capacity 9"
+        "--hierarchical-allreduce --timeline-filename t.json "
+        "--log-level INFO --gloo-timeout-seconds 50 --cache-capacity 9"
     )
     argv = (
         "horovodrun",
@@ -102,13 +103,8 @@ def test_horovodrun(user):
         "1",
     )
     results = both(user, *argv, env={"ANYTHING": "goes"})
-    for report in results[0]:  # horovodrun spells out Horovod's own defaults
-        report["env"] = {name: value for name, value in report["env"].items() if DEFAULTS.get(name) != value}
     but = ["HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"]
     assert_same(results, ("HOROVOD_", "NCCL_", "ANYTHING", "PYTHONUNBUFFERED"), 3, but)
-
-
-DEFAULTS = {}
 
 
 @pytest.mark.parametrize("backend", ["ring", "jaccl", "jaccl-ring", "nccl"])

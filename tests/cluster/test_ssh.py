@@ -155,3 +155,18 @@ def test_a_full_disk_costs_output_but_not_the_job(user):
         assert user.status()["lost_bytes"] + len(user.log(0)) == 40_000_000
     finally:
         subprocess.run(["umount", small], check=True)
+
+
+def test_connections_are_kept_but_a_stale_one_hides_nothing(lab, user):
+    def client_ports(*options):
+        return by_rank(user.run("--hosts", "node[1-2]", *options, "sh", "-c", "echo $SSH_CLIENT").stdout)
+
+    first = client_ports()
+    assert client_ports() == first != client_ports("--ssh-keep", "0")
+    lab("cut", "node2")
+    assert "node2: no answer" in user.run("--hosts", "node[1-2]", "--connect-timeout", "1", "true", status=1).stderr
+    lab("heal", "node2")
+    third = client_ports()
+    assert third[0] == first[0] and third[1] != first[1]
+    (lab.home("head") / ".ssh/known_hosts").write_text("")
+    assert "node[1-2]: its host key is not known" in user.run("--hosts", "node[1-2]", "true", status=1).stderr

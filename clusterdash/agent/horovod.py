@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import socket
 
+from clusterdash.agent import own_name
 from clusterdash.agent.attempt import Attempt
 from clusterdash.agent.loop import READ, Loop
 from clusterdash.agent.network import Listener
@@ -109,7 +110,7 @@ class HorovodAttempt(Attempt):
 
     def start(self) -> None:
         service = self.order["service"]
-        store, clients = Store(service["scopes"]), set(service["clients"])
+        store, clients = Store(service.get("scopes", {})), set(service.get("clients", ()))
 
         def accepted(sock: socket.socket, peer: str) -> None:
             if peer in clients:
@@ -117,7 +118,11 @@ class HorovodAttempt(Attempt):
             else:
                 sock.close()
 
-        self._listener = Listener(self.loop, service["port"], accepted)
+        if "port" in service:
+            self._listener = Listener(self.loop, service["port"], accepted)
+        if not service["address"].startswith("127.") and own_name.is_misleading():
+            own_name.write_hosts(hosts := f"{self.directory}/hosts", service["address"])
+            self.prepare_rank, self.forker = lambda: own_name.use_hosts(hosts), None
         super().start()
 
     def end(self, survivors: list[int]) -> None:

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-cluster test-all lint bench proof screenshots frameworks lock
+
+demo: $(BIN)/clusterdash
+	$(BIN)/clusterdash demo
+
+# Needs no root and no GPU.
+test: $(BIN)/pytest
+	$(BIN)/pytest -q -m 'not cluster'
+
+# Real sshd hosts in network namespaces, and the real frameworks. Needs root on Debian or Ubuntu.
+test-cluster: $(BIN)/pytest frameworks
+	$(BIN)/pytest -q -m cluster
+
+test-all: test test-cluster
+
+lint: $(BIN)/pytest
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# ONLY=start,output picks some of them.
+bench: $(BIN)/pytest frameworks
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+screenshots: $(BIN)/pytest frameworks
+	$(BIN)/python -m screenshots.make
+
+frameworks:
+	tests/tools/install-frameworks
+
+lock: $(BIN)/pytest
+	$(BIN)/pip freeze --exclude-editable > requirements.lock
+
+$(BIN)/clusterdash: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.lock -e .
+	touch $@
+
+$(BIN)/pytest: $(BIN)/clusterdash
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev]'
+	touch $@

@@ -1,0 +1,58 @@
+"""From the command to the start of the last rank."""
+
+import os
+from functools import partial
+
+from tests.benchmarks.rig import compare, rig
+
+PEERS = ("mpirun", "mlx.launch", "horovodrun", "deepspeed", "torchrun")
+ALL_REDUCE = """
+    import torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    dist.all_reduce(torch.ones(1))
+    stamp()
+    dist.destroy_process_group()
+"""
+
+
+def until_last_stamp(bench, launcher, hosts, each, script, *options):
+    began, _ = bench.run(bench.command(launcher, hosts, each, script, *options))
+    assert len(bench.stamps()) == hosts * each, f"{launcher} did not start every rank"
+    return bench.stamps()[-1] - began
+
+
+def contenders(bench, *shape):
+    def again():
+        until_last_stamp(bench, "clusterdash", *shape, "--ssh-keep", "3")
+        return until_last_stamp(bench, "clusterdash", *shape, "--ssh-keep", "3")
+
+    return {
+        "clusterdash": partial(until_last_stamp, bench, "clusterdash", *shape),
+        "clusterdash, again": again,
+        "clusterdash --transport paramiko": partial(
+            until_last_stamp, bench, "clusterdash", *shape, "--transport", "paramiko"
+        ),
+    }
+
+
+def main():
+    with rig(8) as bench:
+        shape = 8, 4, bench.script("trivial.py", "stamp()")
+        peers = {peer: partial(until_last_stamp, bench, peer, *shape) for peer in PEERS}
+        if os.environ.get("QUICK"):
+            peers = {"mpirun": peers["mpirun"]}
+        compare("Start: 8 hosts x 4 ranks", "s", {**contenders(bench, *shape), **peers}, 9, slow=PEERS[1:])
+        if os.environ.get("QUICK"):
+            return
+        shape = 2, 4, bench.script("reduce.py", ALL_REDUCE)
+        launchers = {
+            "clusterdash --preload torch": partial(
+                until_last_stamp, bench, "clusterdash", *shape, "--preload", "torch"
+            ),
+            **{name: partial(until_last_stamp, bench, name, *shape) for name in ("clusterdash", "torchrun")},
+        }
+        compare("To the first all-reduce: 2 hosts x 4 torch ranks", "s", launchers, 3)
+    with rig(64) as bench:
+        shape = 64, 2, bench.script("trivial.py", "stamp()")
+        launchers = {**contenders(bench, *shape), "mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}
+        compare("Start: 64 hosts x 2 ranks", "s", launchers, 3)
