@@ -10,41 +10,57 @@ from clusterdash.runs.lines import START, Choice, Index, Line, Log, Match, Place
 
 MAX_LINES = 20_000  # folded lines that are kept
 MAX_BACKLOG = 4 << 20  # bytes; further behind than this, folding skips to the recent output
+_MAX_LAG = 256  # printings of one line by which a rank may trail the others
 _MAX_RECORDS = 1 << 15
-_PERSONAL = re.compile(
-    r"(?i)(?P<label>\b(?:(?:local_|global_)?rank|pid|worker|process|cuda)[ =:#_]{0,2})\d+"
-    r"|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b0x[0-9a-f]{6,}"
+_HOST = "\0"  # stands for the rank's own host; no line holds one
+# What is bound to differ between healthy ranks. A NaN is not among it, so the rank that prints one stands out.
+_VARYING = re.compile(
+    r"(\0|(?:(?<=[Rr]ank|RANK)|(?<=[Rr]ank.|RANK.|cuda:)|(?<=pid.|PID.)|(?<=[Rr]ank: )|(?<=pid: )|(?<=[Ww]orker.))\d+"
+    r"|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b0x[0-9a-f]{6,}|(?<![\w.])-?\d+\.\d+(?:e[-+]?\d+)?(?!\.?\d))"
 )
-
-
-def mask(text: str, host: str) -> str:
-    """The line without what is bound to differ between ranks: rank, pid, host, time of day, addresses."""
-    masked = _PERSONAL.sub(lambda found: (found["label"] or "") + "*", text)
-    return re.sub(rf"\b{re.escape(host)}\b", "*", masked) if len(host) > 2 and host in masked else masked
+_DECIMAL = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?")
 
 
 class _Group:
-    __slots__ = ("first", "key", "ranks", "text")
+    """Lines that differ only in what varies. Of each such part, the lowest and the highest are kept."""
 
-    def __init__(self, first: Line, key: str) -> None:
-        self.first, self.key, self.text = first, key, first.text
-        self.ranks = 0  # a bit for each: thousands of sets of thousands would take gigabytes
+    __slots__ = ("first", "highest", "key", "lowest", "ranks")
+
+    def __init__(self, first: Line, key: tuple[str, ...], varying: list[str]) -> None:
+        self.first, self.key, self.lowest, self.highest = first, key, varying, list(varying)
+        self.ranks = 1 << first.rank  # a bit for each: thousands of sets of thousands would take gigabytes
+
+    def add(self, rank: int, varying: list[str]) -> None:
+        self.ranks |= 1 << rank
+        for at, word in enumerate(varying):
+            if word != self.lowest[at]:
+                self.lowest[at] = min(self.lowest[at], word, key=_magnitude)
+                self.highest[at] = max(self.highest[at], word, key=_magnitude)
+
+    @property
+    def text(self) -> str:
+        parts = (
+            low if low == high else f"{low}…{high}" if _DECIMAL.fullmatch(low) else "*"
+            for low, high in zip(self.lowest, self.highest, strict=True)
+        )
+        return "".join(fixed + part for fixed, part in zip(self.key, [*parts, ""], strict=True))
 
 
-class RankSet:
+def _magnitude(word: str) -> tuple[float, str]:
+    return float(word) if _DECIMAL.fullmatch(word) else 0.0, word
+
+
+class RankSet(int):
     """The ranks whose bits are set."""
 
-    def __init__(self, bits: int) -> None:
-        self._bits = bits
-
     def __len__(self) -> int:
-        return self._bits.bit_count()
+        return self.bit_count()
 
     def __iter__(self) -> Iterator[int]:
-        return (rank for rank, bit in enumerate(reversed(f"{self._bits:b}")) if bit == "1")
+        return (rank for rank, bit in enumerate(reversed(f"{int(self):b}")) if bit == "1")
 
     def __contains__(self, rank: object) -> bool:
-        return isinstance(rank, int) and bool(self._bits >> rank & 1)
+        return isinstance(rank, int) and bool(self >> rank & 1)
 
 
 class FoldedLog:
@@ -57,7 +73,7 @@ class FoldedLog:
 
     def _start_over(self) -> None:
         self._groups: list[_Group] = []
-        self._by_key: dict[str, list[_Group]] = {}
+        self._by_key: dict[tuple[str, ...], list[_Group]] = {}
         self._pending: Iterator[Line | None] | None = None
         self._read_to, self._dropped, self._skipped = START, 0, False
         self._rewinds = self._index.rewinds
@@ -97,7 +113,7 @@ class FoldedLog:
                 yield None
 
     def open_lines(self) -> list[Line]:
-        return [line._replace(place=self.end, ranks=[line.rank]) for line in self._log.open_lines()]
+        return [line._replace(place=self.end, ranks=RankSet(1 << line.rank)) for line in self._log.open_lines()]
 
     def count_since(self, place: Place) -> int:
         return self.end[0] - place[0]
@@ -119,18 +135,19 @@ class FoldedLog:
         return self._read_to
 
     def _add(self, line: Line) -> None:
-        key, bit = mask(line.text, self._hosts[line.rank] if line.rank < len(self._hosts) else ""), 1 << line.rank
-        alike = self._by_key.setdefault(key, [])
+        host = self._hosts[line.rank] if line.rank < len(self._hosts) else ""
+        parts = _VARYING.split(line.text.replace(host, _HOST) if len(host) > 2 else line.text)
+        key, varying = tuple(parts[::2]), [host if word == _HOST else word for word in parts[1::2]]
+        alike, bit = self._by_key.setdefault(key, []), 1 << line.rank
         # A line that is printed again and again: each rank's nth printing joins the nth group.
         at = len(alike)
-        while at and not alike[at - 1].ranks & bit and len(alike) - at < 256:
+        while at and not alike[at - 1].ranks & bit and len(alike) - at < _MAX_LAG:
             at -= 1
         if at == len(alike):
-            alike.append(_Group(line, key))
+            alike.append(_Group(line, key, varying))
             self._groups.append(alike[at])
-        alike[at].ranks |= bit
-        if alike[at].text != line.text:
-            alike[at].text = key
+        else:
+            alike[at].add(line.rank, varying)
         self.revision += 1
         if len(self._groups) > MAX_LINES:
             self._drop(MAX_LINES // 10)

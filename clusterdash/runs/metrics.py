@@ -62,6 +62,7 @@ class Series:
         self.blowup: Blowup | None = None
         self._merged = 1  # values that one point stands for
         self._in_last = 0
+        self._was_finite = False
 
     @property
     def last(self) -> float:
@@ -69,8 +70,10 @@ class Series:
 
     def add(self, when: float, rank: int, value: float) -> None:
         self.latest[rank] = value
-        if not math.isfinite(value) and not self.blowup:
+        # An infinity from the start is only a "best so far".
+        if (math.isnan(value) or (math.isinf(value) and self._was_finite)) and not self.blowup:
             self.blowup = Blowup(self.name, rank, value)
+        self._was_finite |= math.isfinite(value)
         if rank < self.rank and len(self.points) < 8:
             self.rank, self.points, self._in_last = rank, [], 0
         if rank != self.rank:

@@ -6,9 +6,11 @@ import asyncio
 import contextlib
 import signal
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rich.text import Text
 from textual.app import App
 from textual.binding import BindingType
 from textual.screen import Screen
@@ -75,6 +77,11 @@ class Dashboard(App[None]):
         if not self.is_headless:
             for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+
+    def _fatal_error(self) -> None:
+        """As Textual's, but without the values of variables, among which are the job's secrets."""
+        self._exit_renderables.append(Text(traceback.format_exc()))
+        self._close_messages_no_wait()
 
     def use_theme(self, name: str, *, own: bool = True) -> None:
         theme = themes.load(name, own=own)

@@ -15,7 +15,7 @@ from textual.theme import Theme
 
 from clusterdash.text import plain
 
-_BLOCKS = "▁▂▃▄▅▆▇█"
+_BLOCKS = "▁▂▃▄▅▆▇"  # full blocks would run into those of the row above
 ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
 # Every state has a glyph of its own, so that none depends on colour.
 STATES = {
@@ -153,7 +153,7 @@ def meter(share: float | None, width: int, look: str) -> list[Span]:
 
 def sparkline(percentages: Sequence[float | None], width: int) -> str:
     recent = list(percentages)[-width:] if width > 0 else []
-    return "".join(" " if one is None else _BLOCKS[max(0, min(7, int(one * 0.08)))] for one in recent).rjust(width)
+    return "".join(" " if one is None else _BLOCKS[max(0, min(6, int(one * 0.07)))] for one in recent).rjust(width)
 
 
 def number(value: float) -> str:

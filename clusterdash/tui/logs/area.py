@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import re
 import time
 from collections.abc import Iterator
 from typing import ClassVar
@@ -22,6 +22,7 @@ from clusterdash.tui import keys
 from clusterdash.tui.feed import Feed, LiveFeed
 from clusterdash.tui.logs.pager import Pager
 from clusterdash.tui.logs.pane import ERRORS, LogPane, Looks
+from clusterdash.tui.logs.patterns import parse_match, time_limit
 from clusterdash.tui.paint import Row, Span, state_span
 from clusterdash.tui.widgets import dashboard, set_titles
 
@@ -30,17 +31,6 @@ _SMALLEST_TILE = 56, 8
 _MAX_COLUMNS, _MAX_ROWS = 3, 4
 _SHIFT = 16
 _MAX_COUNTED = 100_000
-
-
-def parse_match(text: str, *, may_invert: bool = False) -> Match | None:
-    """Case matters only if the pattern has a capital."""
-    inverted = may_invert and text.startswith("!")
-    pattern = text[inverted:]
-    flags = re.MULTILINE | (0 if re.search(r"(?<!\\)[A-Z]", pattern) else re.IGNORECASE)
-    try:
-        return Match(re.compile(pattern, flags), inverted) if pattern else None
-    except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(f"{error}. Put \\ before ( [ * + ? to find them as they are.") from None
 
 
 class LogArea(Widget, can_focus=True):
@@ -98,9 +88,15 @@ class LogArea(Widget, can_focus=True):
         """Bring the panes up to date, as far as `budget` seconds allow. True if there is more to do."""
         self._arrange()
         panes, more = self.shown, False
-        for pane in panes:
-            more |= pane.work(time.monotonic() + budget / len(panes))
-        more = more or self._count_matches(time.monotonic() + budget)
+        try:
+            with time_limit() if self.only or self.looks.highlight else contextlib.nullcontext():
+                for pane in panes:
+                    more |= pane.work(time.monotonic() + budget / len(panes))
+                more = more or self._count_matches(time.monotonic() + budget)
+        except InputError as error:
+            dashboard(self).complain(str(error))
+            self.only, self.looks, self._sources = None, self.looks._replace(highlight=None), {}
+            return self.work(budget)
         for pane in panes:
             set_titles(pane, self._title(pane), self._subtitle(pane))
         return more
@@ -146,6 +142,8 @@ class LogArea(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self._changed()
+
+    on_log_pane_moved = on_resize
 
     def on_log_pane_picked(self, message: LogPane.Picked) -> None:
         if message.pane.rank is not None:

@@ -48,6 +48,9 @@ class LogPane(Widget):
             super().__init__()
             self.pane, self.twice = pane, twice
 
+    class Moved(Message):
+        """Its pager has work to do."""
+
     def __init__(self) -> None:
         super().__init__()
         self.pager: Pager | None = None
@@ -80,6 +83,8 @@ class LogPane(Widget):
         if drawn != self._drawn and (page or not self.pager.busy):
             self._drawn, self._page, self._thumb = drawn, page, thumb
             self._strips = {piece: self._strips[piece] for piece in page if piece in self._strips}
+            for piece in page if self._looks.highlight else ():  # here, where a pattern that never ends is caught
+                self._strip(piece, self.size.width - 1)
             self.refresh()
         return more
 
@@ -92,7 +97,7 @@ class LogPane(Widget):
             self.pager.resize(max(1, self.size.height))
             if self._looks.wrap:
                 self.pager.reload()
-        self.work(time.monotonic() + 0.005)
+        self.post_message(self.Moved())
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -131,7 +136,7 @@ class LogPane(Widget):
     def scroll_rows(self, rows: int) -> None:
         if self.pager:
             self.pager.scroll(rows)
-            self.work(time.monotonic() + 0.01)
+            self.post_message(self.Moved())
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         if self._thumb and event.x >= self.gutter.left + self.size.width - 1:
@@ -156,7 +161,7 @@ class LogPane(Widget):
             self.pager.follow()
         else:
             self.pager.jump(self.pager.source.place_at(low + max(0.0, share) * (high - low)))
-        self.work(time.monotonic() + 0.01)
+        self.post_message(self.Moved())
 
     def _thumb_rows(self, pager: Pager, page: list[Piece]) -> range:
         if not page or (pager.shows_start and pager.shows_end):

@@ -8,7 +8,7 @@ from typing import Any
 from clusterdash.runs.telemetry import LATE
 from clusterdash.text import duration, name_ranks
 from clusterdash.tui.feed import Feed
-from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, size, sparkline
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, size, sparkline, state_span
 from clusterdash.tui.widgets import Rows, set_titles
 
 Reading = Mapping[str, Any]
@@ -80,6 +80,9 @@ class GpuTable(Rows):
 
     def _host_row(self, host: str, sample: Reading | None, width: int) -> Row:
         groups = [[Span(f" {fit(host, min(24, max(8, len(host))))} ", "primary bold")]]
+        role = self._feed.state.rendezvous.roles.get(host)
+        if role in ("dead", "spare"):
+            groups.append([state_span(role, 8)])
         if not sample:
             groups.append([Span("no reading yet", "muted")])
         else:

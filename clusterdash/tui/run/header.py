@@ -47,7 +47,8 @@ def news(feed: Feed) -> list[Row]:
         rows.append([Span(f"SIGKILL in {max(0, state.kill_at - feed.now):.0f} s ", "warning bold")])
     if (ends := state.rendezvous.last_call_ends) and not state.finished:
         rows.append([Span(f"last call: {max(0, ends - feed.now):.0f} s ", "accent bold")])
-    if (hosts := state.hosts_in("unreachable", "suspect")) and not state.finished:
+    hosts = [host for host in state.hosts_in("unreachable", "suspect") if state.rendezvous.roles.get(host) != "dead"]
+    if hosts and not state.finished:
         rows.append([Span(f"? {fold(hosts)} out of reach ", "warning bold")])
     if state.lost_bytes:
         rows.append([Span(f"disk full: {count(state.lost_bytes, 'byte')} lost ", "warning")])

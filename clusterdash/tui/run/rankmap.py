@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
 
 from clusterdash.hosts.names import fold
@@ -22,7 +21,7 @@ class RankMap(Rows, can_focus=False):
         super().__init__(id="map", classes="box")
         self._feed, self._logs = feed, logs
         self._rows: list[Row] = []
-        self._revealed = 0
+        self._revealed: tuple[int, int | None] = 0, None  # the selected rank, and the first in trouble
 
     def fingerprint(self) -> object:
         return self._feed.revision, self._logs.attempt, self._logs.selected, self.screen.size
@@ -36,7 +35,7 @@ class RankMap(Rows, can_focus=False):
     def lay_out(self, width: int) -> None:
         attempt, most_rows = self._logs.attempt, max(2, self.screen.size.height // 4 - 1)
         if attempt:
-            hosts = [(host, list(ranks)) for host, ranks in itertools.groupby(attempt.ranks, lambda rank: rank.host)]
+            hosts = list(attempt.ranks_by_host.items())
             # The roomiest way that fits: spaced cells, then close ones, then no names.
             for named, gap in ((True, " "), (True, ""), (False, "")):
                 if self._rows_needed(hosts, named, gap, width) <= (
@@ -55,9 +54,14 @@ class RankMap(Rows, can_focus=False):
         if (height := min(most_rows, max(1, len(self._rows))) + 2) != self.outer_size.height:
             self.styles.height = height
         self._summarise()
-        if self._revealed != self._logs.selected:
-            self._revealed, click = self._logs.selected, f"select({self._logs.selected})"
-            self.reveal(next((n for n, row in enumerate(self._rows) if any(s.action == click for s in row)), 0))
+        ranks = attempt.ranks if attempt else ()
+        notable = self._logs.selected, next((rank.rank for rank in ranks if self._state_of(rank) in _ALARMING), None)
+        for rank, before in zip(notable, self._revealed, strict=True):
+            if rank not in (before, None):
+                click = f"select({rank})"
+                row = next((n for n, row in enumerate(self._rows) if any(span.action == click for span in row)), 0)
+                self.call_after_refresh(self.reveal, row)
+        self._revealed = notable
 
     def _rows_needed(self, hosts: list[tuple[str, list[RankState]]], named: bool, gap: str, width: int) -> int:
         name = min(_MAX_NAME, max(len(host) for host, _ in hosts)) + 3 if named else 1

@@ -11,7 +11,7 @@ from clusterdash.runs.state import AttemptState, RunState
 from clusterdash.runs.telemetry import LATE
 from clusterdash.text import count, duration, fold_numbers
 from clusterdash.tui.feed import Feed
-from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, state_span
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, state_span
 from clusterdash.tui.widgets import Rows, Sheet, boxed
 
 _PHASES = ("gathering", "preparing", "running", "ending", "closed")
@@ -80,17 +80,19 @@ class NodeTable(Rows):
 
     def row(self, number: int, width: int) -> Row:
         node = self._listed[number]
-        age = None if node.role in ("dead", "removed") else self._feed.heartbeat_age(node.name)
-        heard = "-" if age is None else f"{age:.0f} s" if age < 100 else duration(age)
+        name = [Span(fit(node.name, self._name_width), "bold"), state_span(node.role, 15)]
+        if node.role in ("dead", "removed"):  # the reason is all that there is to say, and it needs the room
+            return pad([*name, Span(node.reason)], width)
+        age = self._feed.heartbeat_age(node.name)
+        heard = "-" if age is None else f"{age:.1f} s" if age < 100 else duration(age)
         ranks = fold_numbers(self._ranks.get(node.name, ())) if node.node_rank is not None else ""
         row = [
-            Span(fit(node.name, self._name_width), "bold"),
-            state_span(node.role, 15),
+            *name,
             Span(f"{'-' if node.node_rank is None else node.node_rank:<11}"),
             Span(fit(ranks or "-", 11)),
             Span(f"{heard:<8}", "warning bold" if age and age >= LATE else "muted"),
         ]
-        return [*row, Span(fit(node.reason, max(1, width - self._name_width - 45)), "muted")]
+        return pad([*row, Span(node.reason, "muted")], width)
 
 
 class RendezvousTab(Vertical):
@@ -114,10 +116,11 @@ class RendezvousTab(Vertical):
                 Span("─", "faint"),
             ]
         wanted = f"{meeting.min_nodes}" + (f"-{meeting.max_nodes}" if meeting.max_nodes != meeting.min_nodes else "")
+        present = len(meeting.named("waiting" if phase == "gathering" else "participant"))
         left = max(0, state.max_restarts - state.restarts)
         budget = meter(left / state.max_restarts, min(10, state.max_restarts), "success") if state.max_restarts else []
         facts = [
-            [Span("nodes ", "muted"), Span(str(len(meeting.named("participant"))), "bold"), Span(f" of {wanted}   ")],
+            [Span("nodes ", "muted"), Span(str(present), "bold"), Span(f" of {wanted}   ")],
             [Span("restarts left ", "muted"), Span(f"{left} of {state.max_restarts} ", "bold"), *budget, Span("   ")],
         ]
         if meeting.last_call_ends and not state.finished:
