@@ -19,7 +19,7 @@ MAX_POINTS = 512
 _READ_IN_FULL = 4000  # records; a longer backlog is sampled
 _SAMPLES = 600
 _BYTES_A_RECORD = 1 << 15
-_LINES_A_RECORD = 64
+_LINES_A_RECORD = 32
 _RATE_OVER = 1.0  # seconds
 
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![\w:-]|\.\d)"

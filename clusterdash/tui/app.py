@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -63,7 +65,9 @@ class Dashboard(App[None]):
             self.use_theme(themes.DEFAULT, own=False)
 
     def get_default_screen(self) -> Screen[None]:
-        return self._first()
+        screen = self._first()
+        screen.add_class("wide" if self.size.width >= WIDE else "narrow")  # later, all would be styled twice
+        return screen
 
     def on_mount(self) -> None:
         try:
@@ -257,6 +261,8 @@ def show_replay(path: str, speed: float, log_dir: str | None) -> None:
 
 
 def _run(app: Dashboard) -> Follower | None:
+    sys.setswitchinterval(0.001)  # keys are read, and the screen is written, by threads that wait for this one
+    gc.freeze()  # what was imported is no garbage, and looking through it again and again delays the first paint
     app.run()
     last = next((one for one in reversed(app.followers) if one.run.path in app.launched), None)
     for follower in app.followers:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from clusterdash.errors import InputError
 from clusterdash.files import read_text
+
+_SIMPLE_LINE = re.compile(r'#.*|(\w+): (\w+|"[#\w]*")|')
 
 
 def path(name: str) -> str:
@@ -15,10 +18,14 @@ def path(name: str) -> str:
 
 def read_table(file: str, kind: str) -> Mapping[str, tuple[str, str]]:
     """A YAML file of `name: value` lines, as each name's value and its `file:line`."""
+    text = read_text(file, kind)
+    lines = [_SIMPLE_LINE.fullmatch(line) for line in text.splitlines()]
+    if all(lines):  # as in every theme of ours: importing yaml would delay the first paint
+        return {line[1]: (line[2].strip('"'), f"{file}:{n}") for n, line in enumerate(lines, 1) if line and line[1]}
     import yaml
 
     try:
-        root = yaml.compose(read_text(file, kind), Loader=yaml.BaseLoader)
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 1
         raise InputError(f"{file}:{line}: not valid YAML. Write `name: value` lines, and quote odd values.") from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
 
+from rich.style import Style as RichStyle
 from textual import events
 from textual.binding import BindingType
 from textual.content import Content
@@ -51,13 +52,17 @@ class Bar(Widget):
         super().__init__(id=id, classes=classes)
         self._draw = draw
         self._row: Row = ()
+        self._fresh_for = 0  # the width for which the row was just made
 
     def redraw(self) -> None:
-        if self.size.width and self._draw(self.size.width) != self._row:
+        if self.size.width and (row := self._draw(self.size.width)) != self._row:
+            self._row, self._fresh_for = row, self.size.width
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        self._row = self._draw(self.size.width)
+        if self._fresh_for != self.size.width:
+            self._row = self._draw(self.size.width)
+        self._fresh_for = 0
         return dashboard(self).palette.strip(self._row, self.size.width, self.rich_style)
 
     async def on_click(self, event: events.Click) -> None:
@@ -80,6 +85,7 @@ class Rows(ScrollView, can_focus=True):
         super().__init__(id=id, classes=classes)
         self.cursor = 0
         self._drawn: object = None
+        self._base = RichStyle()
 
     def count(self) -> int:
         raise NotImplementedError
@@ -119,8 +125,12 @@ class Rows(ScrollView, can_focus=True):
     def on_resize(self) -> None:
         self.redraw()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = self.rich_style  # slow to work out for each line
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        palette, base, number = dashboard(self).palette, self.rich_style, self._number_at(y)
+        palette, base, number = dashboard(self).palette, self._base, self._number_at(y)
         if self.has_heading and not y:
             row, base = self.heading(self.row_width), base + palette["muted bold"]
         else:

@@ -6,6 +6,7 @@ toolong needs an older Textual, so it is installed in a virtual environment of i
 import contextlib
 import os
 import select
+import shutil
 import statistics
 import subprocess
 import sys
@@ -92,8 +93,14 @@ def first_paint(user):
 
 
 def key_to_paint(user):
-    def median_delay(script):
-        with timed(user, CLUSTERDASH, "--nproc-per-node", "4", "--grace", "0", user.script(script)) as screen:
+    """Ranks mostly run elsewhere, so the job is kept off the dashboard's core. Then again, with all cores shared."""
+    cores = sorted(os.sched_getaffinity(0))
+
+    def median_delay(script, job_cores, own_cores):
+        os.sched_setaffinity(0, job_cores)
+        user.run("--detach", "--nproc-per-node", "4", "--grace", "0", user.script(script))
+        os.sched_setaffinity(0, own_cores)
+        with timed(user, CLUSTERDASH, "attach") as screen:
             screen.since_start("4 running")
             screen.idle(1)
             delays = []
@@ -102,13 +109,18 @@ def key_to_paint(user):
                 screen.started = time.perf_counter()
                 screen.type("]")
                 delays.append(screen.since_start(f"▸ rank {press % 4}"))
-            size = sum(log.stat().st_size for log in user.runs.glob("*/attempt-0/*/stdout.log"))
+        os.sched_setaffinity(0, cores)
         user.run("stop")
-        return statistics.median(delays) * 1000, size
+        size = sum(log.stat().st_size for log in user.runs.glob("*/attempt-0/*/stdout.log"))
+        shutil.rmtree(user.runs)
+        return statistics.median(delays) * 1000, size >> 20
 
-    (idle, _), (flooded, size) = median_delay("print('up'); time.sleep(600)"), median_delay(FLOOD)
-    name = f"key to paint, in a flood of {size >> 20} MB"
-    yield name, f"{flooded:.1f} ms", f"idle {idle:.1f} ms", f"{flooded / idle:.2f}x", "<= 2x"
+    apart = cores[1:] or cores, cores[:1]
+    idle, _ = median_delay("print('up'); time.sleep(600)", *apart)
+    for name, where, wanted in (("a core of its own", apart, "<= 2x"), ("the ranks' cores", (cores, cores), "")):
+        flooded, size = median_delay(FLOOD, *where)
+        what = f"key to paint in a {size} MB flood, on {name}"
+        yield what, f"{flooded:.1f} ms", f"idle {idle:.1f} ms", f"{flooded / idle:.2f}x", wanted
 
 
 def big_log(user):

@@ -150,6 +150,8 @@ class Form(VerticalScroll, can_focus=False):
 
     def compose(self) -> ComposeResult:
         yield self._field(COMMAND)
+
+    def further_fields(self) -> ComposeResult:
         usual = {key for section in _SECTIONS.values() for key in section}
         given = [key for key in self._settings if key in OPTIONS and key not in NOT_FIELDS | usual]
         for title, section in _SECTIONS.items():

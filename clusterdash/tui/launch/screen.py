@@ -21,7 +21,6 @@ from clusterdash.job.build import DEFAULT_JOB_FILE
 from clusterdash.job.options import BACKENDS, Settings
 from clusterdash.text import count
 from clusterdash.tui import keys
-from clusterdash.tui.browser import RunList
 from clusterdash.tui.dialogs import Answer, Item, Page, Picker, Prompt, Question
 from clusterdash.tui.launch import draft
 from clusterdash.tui.launch.editor import HostEditor
@@ -57,7 +56,7 @@ class LaunchScreen(Screen[None]):
         self._problem = ""  # why the job cannot be launched
         self._host_notes: list[Span] = []
         self._checker: HostChecker | None = None
-        self._checking = False
+        self._checking = self._is_complete = False
         self._notes = Sheet(self._note_rows, id="notes", focusable=False)
         self._plan = Sheet(self._plan_rows, id="plan", focusable=False, depends_on=lambda: (self.draft, self._problem))
 
@@ -69,17 +68,24 @@ class LaunchScreen(Screen[None]):
         with Horizontal(id="what"):
             yield boxed(self.backends, "backend")
             yield boxed(self.form, "job")
-        with Horizontal(id="more"):
-            yield boxed(self._plan, "preview")
-            yield boxed(RunList(), "recent runs")
+        yield Horizontal(id="more")
         with Horizontal(id="go"):
             yield Vertical(self._notes)
             yield Bar(self._button, id="button")
         yield Bar(lambda width: dashboard(self).key_bar(self, [*_HINTS, *_FURTHER_HINTS], width), id="keys")
 
     def on_mount(self) -> None:
-        self.review()
         self.set_focus(self.form.fields["command"].control if self.editor.text else self.editor)
+        self.call_after_refresh(self._complete)
+
+    def _complete(self) -> None:
+        """What is slow to make waits until the screen is up, and can be typed in."""
+        from clusterdash.tui.browser import RunList
+
+        self.form.mount_all(list(self.form.further_fields()))
+        self.query_one("#more").mount_all([boxed(self._plan, "preview"), boxed(RunList(), "recent runs")])
+        self._is_complete = True
+        self.review()
 
     async def on_unmount(self) -> None:
         await self._hang_up()
@@ -103,6 +109,8 @@ class LaunchScreen(Screen[None]):
 
     def review(self) -> None:
         """Read the whole screen again. Nothing here touches the network."""
+        if not self._is_complete:
+            return
         listed, self._host_notes = self.editor.read_hosts()
         if listed:
             self.table.hosts = listed.hosts
@@ -235,7 +243,7 @@ class LaunchScreen(Screen[None]):
             await self._hang_up()
 
     def _redraw(self) -> None:
-        if self.is_running:
+        if self.is_running and self._is_complete:
             for widget in (self.table, self.backends, self._notes, self._plan, *self.query(Bar)):
                 widget.redraw()
 

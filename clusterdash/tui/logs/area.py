@@ -55,7 +55,7 @@ class LogArea(Widget, can_focus=True):
         self._matches: int | None = None
 
     def compose(self) -> ComposeResult:
-        self._panes = [LogPane()]
+        self._panes = [LogPane(dashboard(self).palette)]
         yield self._panes[0]
 
     @property
@@ -297,7 +297,7 @@ class LogArea(Widget, can_focus=True):
             self._grid = self.styles.grid_size_columns, self.styles.grid_size_rows = columns, rows
         first = self.selected - self.selected % (columns * rows)
         ranks = range(first, min(size, first + columns * rows)) if self.view in (TILED, ZOOMED) else [None]
-        if missing := [LogPane() for _ in range(len(ranks) - len(self._panes))]:
+        if missing := [LogPane(dashboard(self).palette) for _ in range(len(ranks) - len(self._panes))]:
             self._panes += missing
             self.mount_all(missing)
         looks = self.looks._replace(labels={MERGED: "rank", FOLDED: "ranks"}.get(self.view, ""), world_size=size)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import random
 import re
 import time
 from typing import NamedTuple
 
 from rich.cells import chop_cells
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -19,7 +22,7 @@ from clusterdash.agent.wire import STDERR
 from clusterdash.runs.lines import Line, Match, Source
 from clusterdash.text import fold_numbers, plain
 from clusterdash.tui.logs.pager import Pager, Piece
-from clusterdash.tui.paint import Span, fit, width_of
+from clusterdash.tui.paint import Palette, Span, fit, width_of
 from clusterdash.tui.widgets import dashboard
 
 ERRORS = re.compile(
@@ -30,7 +33,10 @@ ERRORS = re.compile(
 _NOT_FINITE = re.compile(r"(?i)(?<=[=: ])-?(?:nan|inf)\b")
 _RANK_LOOKS = ("primary", "secondary", "accent", "success")
 _FOLD_LABEL = 18
+_CLUES = ("error", "exception", "traceback", "fatal", "critical", "fault", "nccl warn", "memory", "panic", "nan", "inf")
 _WHEEL = 3
+_FLOOD = 3  # whole pages in a row that were new
+_REST = 0.6  # seconds between two pages of a flood
 
 
 class Looks(NamedTuple):
@@ -51,7 +57,7 @@ class LogPane(Widget):
     class Moved(Message):
         """Its pager has work to do."""
 
-    def __init__(self) -> None:
+    def __init__(self, palette: Palette) -> None:
         super().__init__()
         self.pager: Pager | None = None
         self.rank: int | None = None
@@ -62,9 +68,12 @@ class LogPane(Widget):
         self._drawn: object = None
         self._strips: dict[Piece, Strip] = {}
         self._dragging = False
+        self._palette, self._base, self._width = palette, Style(), 0
+        self._turnovers, self._rests_until = 0, 0.0
 
     def show(self, source: Source) -> None:
         self.pager = Pager(source, self._split, max(1, self.size.height))
+        self._turnovers, self._rests_until = 0, 0.0
 
     def restyle(self, looks: Looks) -> None:
         before, self._looks = self._looks, looks
@@ -76,15 +85,17 @@ class LogPane(Widget):
     def work(self, deadline: float) -> bool:
         if not self.pager or not self.size.height:
             return False
-        more = self.pager.work(deadline)
+        resting = self.pager.following and not self.pager.busy and time.monotonic() < self._rests_until
+        more = not resting and self.pager.work(deadline)
         page = self.pager.page()
-        thumb = self._thumb_rows(self.pager, page)
+        thumb = self._thumb if resting else self._thumb_rows(self.pager, page)
         drawn = page, thumb, self._looks, self.pager.found, self.placeholder
         if drawn != self._drawn and (page or not self.pager.busy):
+            self._pace(bool(page and self._page and page[0].line.place > self._page[-1].line.place))
             self._drawn, self._page, self._thumb = drawn, page, thumb
             self._strips = {piece: self._strips[piece] for piece in page if piece in self._strips}
             for piece in page if self._looks.highlight else ():  # here, where a pattern that never ends is caught
-                self._strip(piece, self.size.width - 1)
+                self._strip(piece)
             self.refresh()
         return more
 
@@ -92,33 +103,33 @@ class LogPane(Widget):
         return "\n".join(plain(piece.line.text) for piece in self._page if piece is self._page[0] or not piece.start)
 
     def on_resize(self) -> None:
-        self._strips.clear()
+        self._check_colours()
+        self._rests_until = 0.0
         if self.pager:
             self.pager.resize(max(1, self.size.height))
             if self._looks.wrap:
                 self.pager.reload()
         self.post_message(self.Moved())
 
-    def notify_style_update(self) -> None:
-        super().notify_style_update()
-        self._strips.clear()
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._check_colours()
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        palette, base, width = dashboard(self).palette, self.rich_style, self.size.width - 1
+        palette, width = self._palette, self._width
         if y < len(self._page):
-            strip = self._strip(self._page[y], width)
+            strip = self._strip(self._page[y])
             if self.pager and self._page[y].line.place == self.pager.found:
                 strip = Strip(Segment.apply_style(strip, post_style=palette["underline"]), width)
             strip = self._with_selection(strip, y).apply_offsets(0, y)
         else:
             text = self.placeholder if not self._page and y == self.size.height // 2 else ""
-            strip = palette.strip([Span(text.center(width), "muted")], width, base)
-        edge = Segment("▐" if y in self._thumb else " ", base + palette["muted" if self._dragging else "faint"])
+            strip = palette.strip([Span(text.center(width), "muted")], width, self._base)
+        edge = Segment("▐" if y in self._thumb else " ", self._base + palette["muted" if self._dragging else "faint"])
         return Strip([*strip, edge], width + 1)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        rows = [self._strip(piece, self.size.width - 1).text.rstrip() for piece in self._page]
-        return selection.extract("\n".join(rows)), "\n"
+        return selection.extract("\n".join(self._strip(piece).text.rstrip() for piece in self._page)), "\n"
 
     def selection_updated(self, selection: Selection | None) -> None:
         self.refresh()
@@ -176,7 +187,7 @@ class LogPane(Widget):
         if not self.text_selection or not (span := self.text_selection.get_span(y)):
             return strip
         start, stop = span[0], strip.cell_length if span[1] < 0 else span[1]
-        marked = Segment.apply_style(strip.crop(start, stop), post_style=dashboard(self).palette["on-cursor"])
+        marked = Segment.apply_style(strip.crop(start, stop), post_style=self._palette["on-cursor"])
         return Strip([*strip.crop(0, start), *marked, *strip.crop(stop)], strip.cell_length)
 
     def _split(self, line: Line) -> list[Piece]:
@@ -200,25 +211,41 @@ class LogPane(Widget):
             spans.append(_fold_label(line, looks.world_size, max(_FOLD_LABEL, self.size.width // 7)))
         return [*spans, Span("┃", "warning") if line.stream == STDERR else Span("│" if spans else " ", "faint")]
 
-    def _strip(self, piece: Piece, width: int) -> Strip:
+    def _strip(self, piece: Piece) -> Strip:
         if piece not in self._strips:
-            palette, base, line = dashboard(self).palette, self.rich_style, piece.line
-            gutter = self._gutter(line)
+            gutter = self._gutter(piece.line)
             if piece.start:
                 gutter = [Span(" " * (width_of(gutter) - 1)), gutter[-1]]
-            text = _styled(line)
-            if not text.spans:
-                text.highlight_regex(ERRORS, palette["error bold"])
-                text.highlight_regex(_NOT_FINITE, palette["error bold"])
-            if self._looks.highlight:
-                for found in self._looks.highlight.pattern.finditer(text.plain):
-                    text.stylize(palette["warning badge"], *found.span())
-            indent, shift = min(width, width_of(gutter)), 0 if self._looks.wrap else self._looks.shift
-            text = text[piece.start : piece.stop] if piece.stop else text
-            body = Strip(text.render(self.app.console)).apply_style(base)
-            body = body.crop_extend(shift, shift + width - indent, base)
-            self._strips[piece] = Strip.join([palette.strip(gutter, indent, base), body])
+            indent, shift = min(self._width, width_of(gutter)), 0 if self._looks.wrap else self._looks.shift
+            body = self._body(piece).crop_extend(shift, shift + self._width - indent, self._base)
+            self._strips[piece] = Strip([*self._palette.strip(gutter, indent, self._base), *body], self._width)
         return self._strips[piece]
+
+    def _body(self, piece: Piece) -> Strip:
+        raw, highlight = piece.line.text, self._looks.highlight
+        if raw.isprintable() and not highlight and not any(clue in raw.lower() for clue in _CLUES):
+            return Strip([Segment(raw[piece.start : piece.stop], self._base)])
+        text = _styled(piece.line)
+        if not text.spans:
+            text.highlight_regex(ERRORS, self._palette["error bold"])
+            text.highlight_regex(_NOT_FINITE, self._palette["error bold"])
+        for found in highlight.pattern.finditer(text.plain) if highlight else ():
+            text.stylize(self._palette["warning badge"], *found.span())
+        text = text[piece.start : piece.stop] if piece.stop else text
+        return Strip(text.render(self.app.console)).apply_style(self._base)
+
+    def _check_colours(self) -> None:
+        """Textual works these out anew at each use, which would take longer than the drawing."""
+        now = dashboard(self).palette, self.rich_style, max(0, self.size.width - 1)
+        if now != (self._palette, self._base, self._width):
+            self._palette, self._base, self._width = now
+            self._strips.clear()
+
+    def _pace(self, turned_over: bool) -> None:
+        """Pages that fly by cannot be read. Showing fewer of them leaves the time to the user's keys."""
+        self._turnovers = self._turnovers + 1 if turned_over else 0
+        if self._turnovers >= _FLOOD:
+            self._rests_until = time.monotonic() + _REST * random.uniform(0.7, 1.3)  # so that panes take turns
 
 
 def _styled(line: Line) -> Text:

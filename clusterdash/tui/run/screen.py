@@ -85,6 +85,9 @@ class RunScreen(Screen[None]):
         self.feed.close()
 
     def on_resize(self) -> None:
+        self.call_after_refresh(self._add_glance)
+
+    def _add_glance(self) -> None:
         if self.has_class("wide") and not self._glance:
             self._glance = Glance(self.feed)
             self._tabs["logs"].mount(self._glance)
@@ -93,7 +96,7 @@ class RunScreen(Screen[None]):
         self.call_after_refresh(self.redraw)
 
     def on_log_area_changed(self) -> None:
-        self.read_on()
+        self._read_logs()
         self._redraw_frame()
 
     def tick(self) -> None:
@@ -114,10 +117,8 @@ class RunScreen(Screen[None]):
 
     def read_on(self) -> bool:
         """A slice of reading. True if there is more."""
-        more = self.tab == "logs" and self.logs.work(_SLICE)
-        if more and not self._catching_up:
-            self._catching_up = self.set_timer(0.001, self._catch_up)
-        return self.feed.metrics.advance(time.monotonic() + _SLICE * (4 if self.tab == "charts" else 1)) or more
+        more = self._read_logs()
+        return self.feed.metrics.advance(time.monotonic() + _SLICE * (4 if self.tab == "charts" else 0.75)) or more
 
     def redraw(self) -> None:
         self._seen_revision = self.feed.revision
@@ -260,9 +261,15 @@ class RunScreen(Screen[None]):
 
         return Steering(dashboard(self), self.feed)
 
+    def _read_logs(self) -> bool:
+        more = self.tab == "logs" and self.logs.work(_SLICE)
+        if more and not self._catching_up:
+            self._catching_up = self.set_timer(0.001, self._catch_up)
+        return more
+
     def _catch_up(self) -> None:
         self._catching_up = None
-        self.read_on()
+        self._read_logs()
 
     def _redraw_frame(self) -> None:
         for child in self.children:
