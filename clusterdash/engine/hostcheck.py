@@ -11,7 +11,7 @@ from clusterdash import transports
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.inspection import inspect, pynvml_source
 from clusterdash.engine.link import Link
-from clusterdash.errors import ClusterdashError
+from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.hosts.model import Host, labels
 from clusterdash.job.model import Job
 from clusterdash.transports.base import Transport
@@ -28,6 +28,7 @@ class Finding(NamedTuple):
     python: str | None = None
     gpus: int = 0
     cpus: int = 0
+    of_the_job: bool = False  # the problem may go away with another command
 
 
 class HostChecker:
@@ -49,6 +50,10 @@ class HostChecker:
         self._on_change()
         await asyncio.gather(*(self._check(job, has_command, *target) for target in targets))
 
+    def forget_what_depends_on_the_job(self) -> None:
+        for identity in [identity for identity, found in self.findings.items() if found.of_the_job]:
+            del self.findings[identity]
+
     async def close(self) -> None:
         links, self._links = self._links, {}
         if self._ticker:
@@ -66,7 +71,7 @@ class HostChecker:
                 await link.connect()
             finding = await asyncio.wait_for(_inspect(link, job, has_command), job.connect_timeout)
         except ClusterdashError as error:
-            finding = Finding("failed", str(error))
+            finding = Finding("failed", str(error), of_the_job=isinstance(error, InputError))
         except asyncio.TimeoutError:
             finding = Finding("failed", f"it let us in, but did not answer within {job.connect_timeout:g} s")
         self.findings[host.identity] = finding

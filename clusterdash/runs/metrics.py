@@ -22,9 +22,12 @@ _BYTES_A_RECORD = 1 << 15
 _LINES_A_RECORD = 32
 _RATE_OVER = 1.0  # seconds
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![\w:-]|\.\d)"
-_PAIR = re.compile(rf"""(?i)(?<![\w/.-])([a-z][\w/.-]{{0,39}})['"]? ?[=:]\s*(?:tensor\(|['"])?({_NUMBER})""")
-_SPACED = re.compile(rf"(?i)(?<![\w/.-])(\w{{0,30}}loss|acc|accuracy|lr|ppl|step|iter|iteration) +({_NUMBER})")
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![\w-]|[.:]\d)"
+# `name:29500` is more likely a port.
+_PAIR = re.compile(
+    rf"""(?i)(?<![\w/.-])([a-z][\w/.-]{{0,39}})['"]? ?(?:=|:(?!\d+\b(?!\.\d)))\s*(?:tensor\(|['"])?({_NUMBER})"""
+)
+_SPACED = re.compile(rf"(?i)(?<![\w/.-])(\w{{0,30}}loss|acc|accuracy|lr|ppl|step|iter|iteration)(?: +|:)({_NUMBER})")
 _BAR_RATE = re.compile(r"(\d+\.?\d*) ?(it/s|s/it)\b")
 _BAR_COUNT = re.compile(r"\| *(\d+)/\d+")
 _STEP_NAMES = ("step", "steps", "global_step", "iter", "iteration")

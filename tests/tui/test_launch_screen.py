@@ -44,7 +44,9 @@ def test_saving_keeps_comments_line_ends_mode_and_link():
         file.save("", "nowhere/hosts")
 
 
-@pytest.mark.parametrize("text", ["n[08-11]:2\nme@::1 port=2222\nb\na\nn3\nn1\n", '[{"ssh": "a", "ips": ["192.0.2.1"]}]'])
+@pytest.mark.parametrize(
+    "text", ["n[08-11]:2\nme@::1 port=2222\nb\na\nn3\nn1\n", '[{"ssh": "a", "ips": ["192.0.2.1"]}]']
+)
 def test_hosts_written_down_read_the_same(text):
     hosts = read.parse_hostfile(text, "hosts").hosts
     assert read.parse_hostfile(edit.as_text(hosts), "hosts").hosts == hosts

@@ -122,7 +122,10 @@ def folded(made):
 def test_folding_leaves_the_odd_rank_on_a_line_of_its_own():
     made = recording()
     for rank, loss in enumerate(["0.5", "10.25", "nan", "9.5"]):
-        made.write(rank, f"12:00:0{rank} [rank{rank}] pid={rank + 7} on gpu1\nloss={loss} lr=0.1\n" + "tick\n" * (2 - rank // 3))
+        made.write(
+            rank,
+            f"12:00:0{rank} [rank{rank}] pid={rank + 7} on gpu1\nloss={loss} lr=0.1\n" + "tick\n" * (2 - rank // 3),
+        )
     assert folded(made)[1] == [
         ("* [rank*] pid=* on gpu1", [0, 1, 2, 3]),
         ("loss=0.5…10.25 lr=0.1", [0, 1, 3]),
@@ -147,13 +150,14 @@ def test_folding_is_bounded_and_says_so(monkeypatch):
         ("{'loss': '2.5', 'grad_norm': 1.0, \"epoch\": 0.5}", {"loss": 2.5, "grad_norm": 1, "epoch": 0.5}),
         ("Epoch 0:  5%|▌  | 5/100 [00:01<00:19,  4.00it/s, train/loss=1.5]", {"steps/s": 4, "train/loss": 1.5}),
         ("5/100 [00:10<03:10,  2.00s/it]", {"steps/s": 0.5}),
-        ("iter 7: loss 4.25, time 35.1ms", {"loss": 4.25}),
-        ("Iter 20: Train loss 2.1, loss=tensor(0.5, grad_fn=<Mean>)", {"loss": 0.5}),
+        ("iter 7: loss 4.25, time 35.1ms", {"step": 7, "loss": 4.25}),
+        ("Iter 20: Train loss 2.1, loss=tensor(0.5, grad_fn=<Mean>)", {"step": 20, "loss": 0.5}),
+        ("step:3 loss:0.25", {"step": 3, "loss": 0.25}),
         ("rank=3 pid: 77 at host:29500 ip=192.0.2.1 train.py:12 time=12:30:01 mode=info", {}),
     ],
 )
 def test_numbers_in_ordinary_lines(line, expected):
-    assert numbers_in(line) == {**expected, **({"step": 7} if "iter" in line else {"step": 20} if "Iter" in line else {})}
+    assert numbers_in(line) == expected
 
 
 def read_all(made):

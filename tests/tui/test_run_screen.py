@@ -65,7 +65,7 @@ def test_filter_stderr_wrap_attempts_pause_and_copy():
     async def scenario(ui):
         await ui.press("m", "&")
         await ui.enter("!loss=|saved|it/s")
-        assert "[/data/shard-7] is slow" in ui.text and "loss=" not in ui.text
+        assert "[/data/shard-7] is slow" in ui.text and "lr=" not in ui.text
         await ui.press("c")
         assert ui.app.clipboard == "WARNING: [/data/shard-7] is slow, retrying"
         await ui.press("escape", "E")
@@ -194,7 +194,11 @@ def test_every_theme_of_ours_can_be_read_against_its_background(name):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("primry: red", "1: unknown field 'primry'. Did"), ("dark: true", "lacks primary"), ("a: [", ":1: not valid YAML")],
+    [
+        ("primry: red", "1: unknown field 'primry'. Did"),
+        ("dark: true", "lacks primary"),
+        ("a: [", ":1: not valid YAML"),
+    ],
 )
 def test_a_bad_theme_says_what_to_mend(text, message):
     settings_file("themes/bad.yaml", text)

@@ -24,7 +24,9 @@ time.sleep(120)
 
 @pytest.mark.skipif(not shutil.which("cc") or os.uname().sysname != "Linux", reason="needs Linux and a C compiler")
 def test_gpus_are_read_and_a_stuck_driver_delays_no_heartbeat(user, tmp_path):
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libnvidia-ml.so.1", PROGRAMS / "nvml_stand_in.c"], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", tmp_path / "libnvidia-ml.so.1", PROGRAMS / "nvml_stand_in.c"], check=True
+    )
     for name, text in {"0.hot": "", "1.ecc": "", "2.pids": str(os.getpid()), "3.bare": "", "4.lost": ""}.items():
         (tmp_path / f"{socket.gethostname()}.{name}").write_text(text)
     env = {"LD_LIBRARY_PATH": str(tmp_path), "STAND_IN_GPUS": "5", "STAND_IN_DIR": str(tmp_path)}
@@ -39,7 +41,9 @@ def test_gpus_are_read_and_a_stuck_driver_delays_no_heartbeat(user, tmp_path):
 
         return wait_for(look, what=lambda: reader.latest)
 
-    found = sample(lambda one: one.get("cpu") is not None and all(gpu["ranks"] for gpu in one.get("gpus", [{"ranks": 0}])[:2]))
+    found = sample(
+        lambda one: one.get("cpu") is not None and all(gpu["ranks"] for gpu in one.get("gpus", [{"ranks": 0}])[:2])
+    )
     hot, faulty, foreign, bare, lost = found["gpus"]
     assert (hot["ranks"], hot["throttle"], hot["temperature"], hot["power"][1]) == ([0], ["heat"], 91, 700)
     assert (faulty["ranks"], faulty["ecc"], faulty["memory"]) == ([1], [17, 2], [61 << 30, 80 << 30])

@@ -32,7 +32,8 @@ def test_from_an_empty_editor_to_a_finished_job(user):
         ("\x12", "Type a command"),
         ("missing.py", "missing.py"),
         ("\x14", "there is no script missing.py"),
-        ("\x15job.py\r", "SUCCEEDED"),
+        ("\x15", "not checked"),
+        ("job.py\r", "SUCCEEDED"),
         ("", "hello from 1 of 2"),
         ("q", "edits that are not saved"),
     )
@@ -87,7 +88,9 @@ def test_a_failure_is_one_key_from_running_again_and_can_be_replayed(user):
     assert terminal.wait() == 0
     colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.raw)
     assert all(red == green == blue for red, green, blue in colours)
-    assert all(int(one) in (16, 59, 102, 145, 188) or int(one) > 230 for one in re.findall(rb"[34]8;5;(\d+)", terminal.raw))
+    assert all(
+        int(one) in (16, 59, 102, 145, 188) or int(one) > 230 for one in re.findall(rb"[34]8;5;(\d+)", terminal.raw)
+    )
 
     replay = user.terminal("replay", "--speed", "8", failed)
     replay.expect("FAILED")

@@ -120,7 +120,7 @@ class LaunchScreen(Screen[None]):
         fields, errors = self.form.read()
         if self.backends.chosen != ((listed and listed.backend) or BACKENDS[0]):
             fields["backend"] = self.backends.chosen
-        self.draft = None
+        before, self.draft = self.draft, None
         if not listed:
             errors.insert(0, self._host_notes[0].text)
         elif not errors:
@@ -131,6 +131,8 @@ class LaunchScreen(Screen[None]):
                 )
             except InputError as error:
                 errors.append(str(error))
+        if self._checker and self.draft != before:
+            self._checker.forget_what_depends_on_the_job()
         self.backends.try_all(self.draft.job if self.draft else None)
         masked = [key for key in ("command", "setup", "mpi_arg") if secrets.MASK in str(fields.get(key))]
         errors += [f"{key}: {secrets.MASK} stands for something that was not kept. Type it in again." for key in masked]

@@ -1,0 +1,36 @@
+"""The dashboard on a real pseudo-terminal, with real hosts."""
+
+from tests.harness import wait_for
+from tests.tui.test_terminal import press
+
+
+def test_from_an_empty_editor_to_a_finished_job_on_several_hosts(user, lab):
+    user.script("print(f'rank {RANK} is on', os.uname().nodename)")
+    lab("crash", "node4")
+    terminal = user.terminal(size=(120, 36))
+    terminal.expect("not checked")
+    press(terminal, ("node[1-4] slots=2", "4 hosts · 8 ranks"))
+    assert lab.leftovers(lab.hosts[:3]) == {}, "typing a name must not connect to it"
+    press(terminal, ("\x14", "▲ node4:"))
+    wait_for(lambda: terminal.text.count("✓ no GPU") == 3, what=lambda: terminal.text)
+    press(terminal, ("\t", "space on/off"), ("G", "▌[x] node4"), (" ", "3 hosts · 6 ranks"))
+    press(terminal, ("\x12", "Type a command"), ("job.py\r", "SUCCEEDED"), ("m", "rank 5 is on node3"))
+    press(terminal, ("q", "edits that are not saved"), ("s", "Save the hostfile as"))
+    terminal.type("\r")
+    assert terminal.wait() == 0
+    assert (user.cwd / "hostfile").read_text() == "node[1-4] slots=2"
+    wait_for(lambda: not lab.leftovers(lab.hosts[:3]), 90, lambda: lab.leftovers(lab.hosts[:3]))
+
+
+def test_hosts_are_added_drained_and_lost_in_plain_sight(user, lab):
+    user.script("print('world', os.environ['WORLD_SIZE']); time.sleep(300)")
+    options = "--nnodes", "1:3", "--max-restarts", "9", "--last-call-timeout", "0", "--grace", "1"
+    terminal = user.terminal("--hosts", "node[1-2]", *options, "job.py", size=(120, 36))
+    terminal.expect("● 2 running")
+    press(terminal, ("2", "NODE RANK"), ("+", "Add hosts"), ("node3\r", "● 3 running"))
+    press(terminal, ("-", "Drain a host"), ("node2\r", "Drain node2?"), ("y", "● 2 running"), ("", "- removed"))
+    lab("crash", "node3")
+    press(terminal, ("", "† dead"), ("", "● 1 running"))
+    restarts = user.status()["restarts"]
+    press(terminal, ("R", "Restart the ranks?"), ("y", "restart asked for"), ("x", "Stop the job?"), ("y", "STOPPED"))
+    assert restarts >= 2
