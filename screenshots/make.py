@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from clusterdash.demo import train as model
+from clusterdash import demo
 from screenshots import svg
 from tests.harness import CLUSTERDASH, PROGRAMS, Terminal, User
 from tests.lab import Lab
@@ -80,7 +80,7 @@ def prepare(user, lab):
     for host in lab.hosts:
         (lab.home(host) / ".bashrc").write_text(f"export LD_LIBRARY_PATH={gpus} STAND_IN_DIR={gpus} STAND_IN_GPUS=4\n")
     shutil.copy(HERE / "train.py", user.cwd)
-    shutil.copy(model.__file__, user.cwd / "model.py")
+    shutil.copy(Path(demo.__file__).with_name("train.py"), user.cwd / "model.py")
     user.env["COLORTERM"] = "truecolor"
 
 

@@ -71,7 +71,7 @@ def test_filter_stderr_wrap_attempts_pause_and_copy():
         await ui.press("escape", "E")
         assert "300/1000" in ui.text and "loss=" not in ui.text
         await ui.press("E", "z", "space")
-        made.write(0, "one\n" + "wide " * 30 + "END\n")
+        made.write(0, "one\n" + "wide " * 33 + "END\n")
         await ui.settle()
         assert "paused, 2 new lines" in ui.text and "wide" not in ui.text
         await ui.press("G")
