@@ -12,6 +12,7 @@ test: $(BIN)/pytest
 
 # Real sshd hosts in network namespaces, and the real frameworks. Needs root on Debian or Ubuntu.
 test-cluster: $(BIN)/pytest frameworks
+	$(BIN)/pip install -q -c requirements.lock -e '.[ray]'
 	$(BIN)/pytest -q -m cluster
 
 test-all: test test-cluster

@@ -17,6 +17,10 @@ class InputError(ClusterdashError, ValueError):
     exit_status = 2
 
 
+class HostError(ClusterdashError):
+    """A host could not be reached, or could not do what was asked."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no choice is close."""
     import difflib

@@ -139,6 +139,10 @@ class User:
             PATH=f"{Path(python).parent}:{os.environ['PATH']}",
         )
 
+    def move_to(self, host):
+        """Log in to a lab host, from the login host."""
+        self._prefix = [self._prefix[0], "on", host, "env", "-C", str(self.cwd)]
+
     def write(self, name, text):
         path = self.cwd / name
         path.parent.mkdir(parents=True, exist_ok=True)

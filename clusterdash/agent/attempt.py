@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import time
 
-from clusterdash.agent import processes, wire
+from clusterdash.agent import evidence, processes, wire
 from clusterdash.agent.loop import Loop
 from clusterdash.agent.outbox import Outbox
 from clusterdash.agent.rank import Rank, environment
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from clusterdash.agent.forker import Forker
 
 _LINGER = 0.25  # after a clean finish, for a `tee` or the like to write its last
+_HOLD_VICTIMS = 2.0
 _STRAY_GRACE = 2.0  # for descendants that left their rank's process group
 _KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
 
@@ -39,6 +41,9 @@ class Attempt:
         self._ranks_gone_at: float | None = None
         self._graceful_groups: set[int] = set()
         self._terminated: set[int] = set()
+        self._held: list[Rank] = []
+        self._oom_kills = evidence.oom_kills()
+        self._shim = _install_shim(directory, order["data"])
         for number, rank in self.ranks.items():
             if not rank.plan["stdin"]:
                 self.stdin.close(number)
@@ -72,11 +77,21 @@ class Attempt:
             self.spawn(rank, self.environment(rank.plan, dict(os.environ)))
 
     def spawn(self, rank: Rank, env: dict[str, str]) -> None:
-        pid = self.forker.fork(rank.plan, env, rank.child_fds) if self.forker and self.forker.usable else None
+        stacks = {"CLUSTERDASH_STACKS": self.stack_prefix(rank)} if self._shim else {}
+        pid = (
+            self.forker.fork(rank.plan, {**env, **stacks}, rank.child_fds)
+            if self.forker and self.forker.usable
+            else None
+        )
+        if self._shim:
+            env = {**env, **stacks, "PYTHONPATH": os.pathsep.join(filter(None, (self._shim, env.get("PYTHONPATH"))))}
         rank.started(
             pid or processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds, self.prepare_rank)
         )
         self.loop.on_exit(rank.pid, lambda status: self.rank_exited(rank, status))
+
+    def stack_prefix(self, rank: Rank) -> str:
+        return f"{self.directory}/shim/{self.number}-{rank.number}-"
 
     def visited(self, visitor: socket.socket, message: wire.Message) -> None:
         """One of the attempt's own processes has come to the agent's door."""
@@ -97,15 +112,19 @@ class Attempt:
     def may_sweep(self) -> bool:
         return True
 
-    def stop(self, grace: float) -> None:
+    def stop(self, grace: float, already_signalled: bool = False) -> None:
         """SIGTERM now and SIGKILL after `grace`, whether or not the engine is there. May be called again, to hurry."""
         deadline = time.monotonic() + grace
         if self._deadline is None:
+            self._deadline = float("inf")
+            self._release_held()
             for rank in self.ranks.values():
                 if not rank.pid:
                     rank.never_started(-signal.SIGTERM)
             for rank in self.running:
-                rank.terminate()
+                rank.told_to_stop = True
+                if not already_signalled:
+                    rank.terminate()
                 processes.send(-rank.pid, signal.SIGCONT)  # a stopped rank could not act on it
                 self._graceful_groups.add(rank.pid)
         elif deadline >= self._deadline:
@@ -117,6 +136,24 @@ class Attempt:
     def rank_exited(self, rank: Rank, status: int) -> None:
         rank.exited(status)
         self.stdin.close(rank.number)
+        if status and not self.stopping and re.search(self.order["symptoms"], rank.last_words[-2000:]):
+            # A victim. Stopping the job now would cut short the culprit, which may still be on its way out.
+            self._held.append(rank)
+            self.loop.later(_HOLD_VICTIMS, lambda: self.stop(self.grace))
+        else:
+            self._settle(rank)
+
+    def _release_held(self) -> None:
+        held, self._held = self._held, []
+        for rank in held:
+            rank.report_exit([])
+            processes.send(-rank.pid, signal.SIGTERM)
+            self._graceful_groups.add(rank.pid)
+
+    def _settle(self, rank: Rank) -> None:
+        status = rank.status
+        # After our own SIGKILL, a count of the OOM killer's says nothing about this rank.
+        rank.report_exit(evidence.gather(self._oom_kills) if status and not self.overdue else [])
         group_was_told = rank.told_to_stop and not rank.is_python
         if (status or self.stopping) and not group_was_told:
             processes.send(-rank.pid, signal.SIGTERM)
@@ -173,3 +210,17 @@ class Attempt:
             self.stdin.close(number)
         self.ended = True
         self.outbox.message({"type": "ended", "attempt": self.number, "survivors": survivors})
+
+
+def _install_shim(directory: str, source: bytes) -> str | None:
+    """The directory that holds stack_shim.py as a sitecustomize, if it is wanted and there is room."""
+    folder = f"{directory}/shim"
+    try:
+        if source and not os.path.isdir(folder):
+            os.mkdir(folder)
+            with open(f"{folder}/draft", "wb") as file:
+                file.write(source)
+            os.rename(file.name, f"{folder}/sitecustomize.py")
+    except OSError:
+        return None
+    return folder if os.path.exists(f"{folder}/sitecustomize.py") else None

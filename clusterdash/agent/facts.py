@@ -36,17 +36,20 @@ def inspect(wanted: wire.Message) -> wire.Message:
         "python": python,
         "search_path": search_path,
         "missing": missing,
-        "home": _directory_identity(cwd) if "cwd" not in missing else "",
+        "home": directory_identity(cwd) if "cwd" not in missing else "",
         "hostname": os.uname().nodename,
         "addresses": interfaces.addresses(),
         "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
         "nvidia": _has_nvidia_driver(),
+        "scheduled_gpus": int(given)
+        if (given := os.environ.get("CLUSTERDASH_GPUS") or os.environ.get("SLURM_GPUS_ON_NODE", "")).isdigit()
+        else None,
         "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "network_settings": _network_settings(),
     }
 
 
-def _directory_identity(path: str) -> str:
+def directory_identity(path: str) -> str:
     """Equal on hosts that see the same directory there. In doubt it differs, which only makes the user say so."""
     status, real = os.stat(path), os.path.realpath(path)
     machine, kind, inside = os.uname().nodename, "", ""

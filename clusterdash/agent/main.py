@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from clusterdash.agent.forker import Forker
     from clusterdash.agent.sentry import Sentry
+    from clusterdash.agent.sync import Copy
 
     Reply = Callable[..., None]
 
@@ -43,6 +44,8 @@ class Agent:
         self._sampler: telemetry.Sampler | None = None
         self._forker: Forker | None = None
         self._sentry: Sentry | None = None
+        self._copy: Copy | None = None
+        self._tied_to = int(os.environ.get("CLUSTERDASH_TIED_TO", 0))  # a process that holds the host for us
         self._keepsake = ""
         self._last_request = 0
         self._dismissed = False  # no engine will want what is left
@@ -53,7 +56,7 @@ class Agent:
 
     def run(self) -> None:
         self._loop.on_signal(signal.SIGCHLD, self._reap)
-        self._loop.on_signal(signal.SIGTERM, self._terminated)
+        self._loop.on_signal(signal.SIGTERM, lambda: self._terminated(self._settings["signalled_together"]))
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, signal.SIG_IGN)
         door.serve(self._loop, self._directory, self._on_visit)
@@ -102,7 +105,7 @@ class Agent:
         self._loop.later(self._settings["heartbeat"], self._tick)
         self._beat()
         alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
-        if limit is not None and alone_for > limit:
+        if (limit is not None and alone_for > limit) or (self._tied_to and not processes.exists(self._tied_to)):
             self._terminated()
         if self._attempt and not self._attempt.ended and (self._attempt.running or self._attempt.stopping):
             return
@@ -111,10 +114,10 @@ class Agent:
         else:
             self._done = alone_for > (_WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
 
-    def _terminated(self) -> None:
+    def _terminated(self, ranks_too: bool = False) -> None:
         self._dismissed = True
         if self._attempt:
-            self._attempt.stop(self._attempt.grace)
+            self._attempt.stop(self._attempt.grace, ranks_too)
 
     def _reap(self) -> None:
         for pid, status in processes.reap():
@@ -205,6 +208,51 @@ class Agent:
                 if not rank.pid:
                     rank.never_started(1, f"clusterdash: cannot start the rank: {error}")
             attempt.stop(attempt.grace)
+        reply()
+
+    def _do_stacks(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.stacks import gather
+
+        attempt = self._attempt
+        if not attempt or not attempt.order["data"]:
+            reply({rank.number: {"note": "started with --no-stacks"} for rank in (attempt.running if attempt else ())})
+            return
+        prefixes = {rank.number: attempt.stack_prefix(rank) for rank in attempt.running}
+        pids = {rank.number: rank.pid for rank in attempt.running}
+        self._loop.in_thread(lambda: gather(prefixes, pids), reply)
+
+    def _do_checkup(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.checkup import examine
+
+        self._loop.in_thread(lambda: examine(request), reply)
+
+    def _do_time(self, request: wire.Message, reply: Reply) -> None:
+        reply(time.time())
+
+    def _do_sync_find(self, request: wire.Message, reply: Reply) -> None:
+        """The directory to run in, if nothing has to be sent."""
+        if os.path.isdir(request["cwd"]) and facts.directory_identity(request["cwd"]) == request["identity"]:
+            reply(request["cwd"])
+        else:
+            reply(self._copy.directory if self._copy and self._copy.ready else None)
+
+    def _do_sync_plan(self, request: wire.Message, reply: Reply) -> None:
+        from clusterdash.agent.sync import Copy
+
+        if self._copy:
+            self._copy.close()
+            self._copy = None
+        self._copy = Copy(request["project"], json.loads(request["data"]))
+        self._loop.in_thread(self._copy.plan, reply)
+
+    def _do_sync_put(self, request: wire.Message, reply: Reply) -> None:
+        assert self._copy
+        self._copy.put(request["pieces"], request["data"])
+        reply()
+
+    def _do_sync_finish(self, request: wire.Message, reply: Reply) -> None:
+        assert self._copy
+        self._copy.finish()
         reply()
 
     def _do_relay(self, request: wire.Message, reply: Reply) -> None:

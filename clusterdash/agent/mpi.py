@@ -67,7 +67,9 @@ class MpiAttempt(Attempt):
 
     def rank_exited(self, rank: Rank, status: int) -> None:
         super().rank_exited(rank, status)
-        if not self.stopping:  # mpirun hears of no failure: it would kill the other ranks without their grace
+        if (
+            not status and not self.stopping
+        ):  # mpirun hears of no failure: it would kill the other ranks without their grace
             self._shims.pop(rank.number).close()
 
     def end(self, survivors: list[int]) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import socket
+import time
 
 from clusterdash.agent import wire
 from clusterdash.agent.loop import READ, Loop
@@ -77,13 +78,13 @@ def beacon(loop: Loop, name: str) -> Listener:
 class Probe:
     """Dials all addresses of some beacons at once.
 
-    Reports, for each beacon, the addresses that led to it, each with the source address that was used.
+    Reports, for each beacon, the addresses that led to it, each with the source address and the time taken.
     """
 
     def __init__(self, loop: Loop, targets: list[wire.Message], timeout: float, done: Callable[[object], None]) -> None:
         self._loop = loop
         self._done: Callable[[object], None] | None = done
-        self._reached: dict[str, dict[str, str]] = {target["name"]: {} for target in targets}
+        self._reached: dict[str, dict[str, tuple[str, float]]] = {target["name"]: {} for target in targets}
         self._dialling: set[socket.socket] = set()
         for target in targets:
             for address in target["addresses"]:
@@ -94,14 +95,15 @@ class Probe:
         with contextlib.suppress(OSError):
             sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
             sock.setblocking(False)
+            began = time.monotonic()
             if sock.connect_ex((address, port)) in (0, errno.EINPROGRESS):
                 self._dialling.add(sock)
-                self._loop.watch(sock.fileno(), READ, lambda: self._answered(sock, name, address))
+                self._loop.watch(sock.fileno(), READ, lambda: self._answered(sock, name, address, began))
 
-    def _answered(self, sock: socket.socket, name: str, address: str) -> None:
+    def _answered(self, sock: socket.socket, name: str, address: str, began: float) -> None:
         with contextlib.suppress(OSError):
             if sock.recv(256) == name.encode():
-                self._reached[name][address] = sock.getsockname()[0]
+                self._reached[name][address] = sock.getsockname()[0], time.monotonic() - began
         self._dialling.remove(sock)
         self._loop.close(sock.detach())
         if not self._dialling:

@@ -146,13 +146,21 @@ def send(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
+def exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
 def belonging_to(tag: str, roots: Collection[int]) -> dict[int, int]:
     """The live processes that carry `tag` or descend from one that does or from `roots`, with their groups."""
     marker = f"{TAG_VARIABLE}={tag}".encode()
     children: dict[int, list[int]] = {}
     groups = {}
     pending = list(roots)
-    for pid, parent, group, environment in _table_from_proc() if sys.platform == "linux" else _table_from_ps():
+    for pid, parent, group, environment in table():
         children.setdefault(parent, []).append(pid)
         groups[pid] = group
         if marker in environment:
@@ -165,6 +173,11 @@ def belonging_to(tag: str, roots: Collection[int]) -> dict[int, int]:
             pending += children.get(pid, ())
     found.pop(os.getpid(), None)
     return found
+
+
+def table() -> Iterator[tuple[int, int, int, bytes]]:
+    """Every live process: its pid, parent, group and environment."""
+    return _table_from_proc() if sys.platform == "linux" else _table_from_ps()
 
 
 def _table_from_proc() -> Iterator[tuple[int, int, int, bytes]]:

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import signal
+import time
 
 from clusterdash.agent import processes, wire
 from clusterdash.agent.loop import READ, Loop
@@ -43,6 +44,7 @@ class Rank:
         self.status: int | None = None
         self.told_to_stop = False
         self.bytes_read = 0
+        self._exited_at, self._was_stopped = 0.0, False
         self._stderr_tail = b""
         self._lost: dict[int, int] = {}
         self._pipes: dict[int, int] = {}
@@ -74,7 +76,6 @@ class Rank:
 
         Any other program may be a wrapper script, so its whole group does.
         """
-        self.told_to_stop = True
         if not self.is_python:
             try:
                 os.killpg(self.pid, signal.SIGTERM)
@@ -84,16 +85,24 @@ class Rank:
         processes.send(self.pid, signal.SIGTERM)
 
     def exited(self, status: int) -> None:
-        self.status = status
+        """Take note. Nothing is sent until `report_exit`."""
+        self.status, self._exited_at, self._was_stopped = status, time.monotonic(), self.told_to_stop
         self.drain()
-        tail = self._stderr_tail.decode(errors="replace") if status else ""
-        self._report("exited", status=status, stopped=self.told_to_stop, stderr=tail, recorded=self._recorded_error())
+
+    @property
+    def last_words(self) -> str:
+        return self._stderr_tail.decode(errors="replace") if self.status else ""
+
+    def report_exit(self, evidence: list[str]) -> None:
+        fields = {"stderr": self.last_words, "recorded": self._recorded_error(), "evidence": evidence}
+        self._report("exited", status=self.status, stopped=self._was_stopped, clock=self._exited_at, **fields)
 
     def never_started(self, status: int, reason: str = "") -> None:
         """With no reason, it was stopped first."""
         if self.status is None:
-            self.status = status
-            self._report("exited", status=status, stopped=not reason, stderr=reason, recorded="")
+            self._stderr_tail, self.told_to_stop = reason.encode(errors="replace"), not reason
+            self.exited(status)
+            self.report_exit([])
 
     def listen(self, on: bool) -> None:
         for stream, fd in self._pipes.items():

@@ -13,7 +13,7 @@ import socket
 import sys
 import types
 
-from clusterdash.agent import call, door, processes, wire
+from clusterdash.agent import call, door, processes, stack_shim, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,6 +81,9 @@ def _become(order: wire.Message, fds: list[int], env: dict[str, str], handlers: 
             signal.signal(number, handler)
     os.environ.clear()
     os.environ.update(env)
+    if prefix := os.environ.pop(stack_shim.VARIABLE, None):
+        with contextlib.suppress(OSError):
+            stack_shim.arm(prefix)
     importlib.invalidate_caches()
     # Python's own `random` is seeded afresh by every fork; these are not.
     if "numpy.random" in sys.modules:

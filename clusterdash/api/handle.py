@@ -12,6 +12,7 @@ from clusterdash.api.result import Result, collect
 from clusterdash.api.streams import PythonStreams
 from clusterdash.console.lines import Style
 from clusterdash.console.printer import Printer, Showing
+from clusterdash.console.prompts import answer_at_terminal
 from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.runs.control import Control
 from clusterdash.runs.follow import Follower
@@ -86,6 +87,7 @@ class Handle:
                         break
                     if self._state.attempt and self._state.attempt.all_started:
                         self._started.set()
+                    answer_at_terminal(self._follower)
                     self._follower.wait(0 if more else None)
         except Exception as error:
             self._error = error

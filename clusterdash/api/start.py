@@ -40,6 +40,7 @@ def launch(
     start_method: Literal["spawn", "forkserver", "fork"] = "spawn",
     redirects: Streams = Std.NONE,
     tee: Streams = Std.NONE,
+    ssh_key: str | None = None,
     **options: object,
 ) -> Handle:
     """Start a function or a program on every rank, and return once they all run.
@@ -53,6 +54,8 @@ def launch(
         str(rank): dict(setting.split("=", 1) for setting in _variables(own, strict=False))
         for rank, own in (rank_env or {}).items()
     }
+    if ssh_key:
+        settings["ssh_key"] = ssh_key
     by_rank = _by_rank(args)
     if by_rank and not settings.keys() & {"hosts", "hostfile", "nproc_per_node", "transport"}:
         settings.update(hosts="localhost", nproc_per_node=len(by_rank))

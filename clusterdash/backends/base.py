@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from clusterdash.backends.placement import Node, Placement, Slot
 from clusterdash.hosts.model import Host
-from clusterdash.job.environment import RANK_VARIABLES
+from clusterdash.job.environment import KEY_VARIABLE, RANK_VARIABLES, SECRET_VARIABLE
 from clusterdash.job.model import Job
+
+_UNSET = sorted({*RANK_VARIABLES, KEY_VARIABLE, SECRET_VARIABLE, "CLUSTERDASH_TIED_TO", "CLUSTERDASH_GPUS"})
 
 
 class RankPlan(NamedTuple):
@@ -72,6 +74,11 @@ def rank_plan(
     """A backend's own variables, joined with all that does not depend on the backend."""
     node = slot.node
     identity = {"CLUSTERDASH_RUN_ID": placement.run_id, "CLUSTERDASH_HOST": node.label, "CLUSTERDASH_RANK": slot.rank}
+    if job.transport == "slurm":  # else frameworks that read these would see our step: one task on one node
+        identity.update(SLURM_PROCID=slot.rank, SLURM_LOCALID=slot.local_rank, SLURM_NODEID=slot.node_rank)
+        identity.update(
+            SLURM_NTASKS=placement.world_size, SLURM_NTASKS_PER_NODE=node.size, SLURM_NNODES=len(placement.nodes)
+        )
     devices = {"CUDA_VISIBLE_DEVICES": ",".join(node.devices)} if node.devices else {}
     return RankPlan(
         rank=slot.rank,
@@ -80,10 +87,10 @@ def rank_plan(
         cwd=node.cwd,
         prepend={"PATH": os.path.dirname(node.python)} if node.python and "/" in node.python else {},
         env=_as_text({**job.env, **devices, **identity, **env, **job.rank_env.get(str(slot.rank), {})}),
-        defaults=_as_text({"PYTHONUNBUFFERED": 1, **node.network_env, **(defaults or {})}),
+        defaults=_as_text({"PYTHONUNBUFFERED": 1, "PYTHONFAULTHANDLER": 1, **node.network_env, **(defaults or {})}),
         forwarded=job.forwarded,
         templates=job.env_templates,
-        unset=sorted(RANK_VARIABLES),
+        unset=_UNSET,
         stdin=job.stdin is None or slot.rank in job.stdin,
         streams=3 if job.start_method else 2,
     )

@@ -12,6 +12,7 @@ from clusterdash.job.options import COMMON_GROUP, GROUPS, OPTIONS, Option, switc
 HELP = switch("help", "show this")
 CONFIG = Option("config", "FILE", values.text, "a YAML job file (default: clusterdash.yaml)")
 LAUNCH_OPTIONS = [*OPTIONS.values(), CONFIG, HELP, switch("help-all", ""), switch("version", "")]
+ALL_REDUCE = switch("all-reduce", "also run a real all-reduce")
 SHORT = {"-h": "help", "-f": "follow"}
 
 _JSON = switch("json", "print JSON")
@@ -29,6 +30,12 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "demo": Command("launch:demo", "", "train a small model on this machine", LAUNCH_OPTIONS),
+    "doctor": Command(
+        "diagnose:doctor",
+        "[COMMAND...]",
+        "check the hosts, and the job against them",
+        [*LAUNCH_OPTIONS, ALL_REDUCE],
+    ),
     "hosts": Command(
         "hosts:show",
         "[FILE-OR-LIST]",
@@ -52,6 +59,8 @@ COMMANDS = {
             _LOG_DIR,
         ],
     ),
+    "stacks": Command("diagnose:stacks", "[RUN]", "show where every rank is now", [_LOG_DIR, _JSON]),
+    "report": Command("diagnose:report", "[RUN]", "write a run up in Markdown, with secrets masked", [_LOG_DIR]),
     "scale": Command(
         "steer:scale",
         "[RUN]",
@@ -89,14 +98,19 @@ def main_help(everything: bool) -> str:
         lines = [f"  {name + ' ' + command.argument:<23}{command.summary}" for name, command in COMMANDS.items()]
         sections.append("\n".join(["subcommands:", *lines]))
     else:
-        sections.append(f"subcommands:\n  {'  '.join(COMMANDS)}")
+        names = list(COMMANDS)
+        sections.append(f"subcommands:  {'  '.join(names[:8])}\n{'':14}{'  '.join(names[8:])}")
         sections.append("Try `clusterdash demo`. For every option: clusterdash --help-all")
     return "\n\n".join(sections)
 
 
 def command_help(name: str) -> str:
     command = COMMANDS[name]
-    options = "  those of a launch" if command.options is LAUNCH_OPTIONS else flags.describe(command.options, SHORT)
+    options = flags.describe(command.options, SHORT)
+    if len(command.options) >= len(LAUNCH_OPTIONS):
+        options = (
+            f"  those of a launch (clusterdash --help-all)\n{flags.describe(command.options[len(LAUNCH_OPTIONS) :])}"
+        )
     text = f"usage: clusterdash {name} [OPTIONS] {command.argument}\n\n{command.summary.capitalize()}."
     if command.argument.startswith("[RUN]"):
         text += " RUN is an id or a name; the default is the latest."

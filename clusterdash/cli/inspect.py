@@ -55,6 +55,7 @@ def status(settings: Settings, words: list[str]) -> int:
     facts = [
         ("run", f"{state.id}  {state.name}"),
         ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
+        *([("stalled", state.stall)] if state.stall else []),
         ("command", shlex.join(summary["command"])),
         ("round", f"{summary['round']}; restarts: {state.restarts} of {state.max_restarts}"),
         ("logs", run.path),
@@ -88,6 +89,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "dead": state.rendezvous.named("dead"),
         "restarts": state.restarts,
         "verdict": state.verdict,
+        "stall": state.stall,
         "error": (state.finished and state.finished.error) or None,
         "lost_bytes": state.lost_bytes,
     }

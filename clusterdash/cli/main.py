@@ -48,12 +48,13 @@ def _dispatch(argv: Sequence[str]) -> int:
 
 def _subcommand(name: str, argv: Sequence[str]) -> int:
     command = commands.COMMANDS[name]
-    settings, words = flags.read(argv, commands.flag_table(command.options), anywhere=True)
+    takes_command = command.argument.endswith("...]")
+    settings, words = flags.read(argv, commands.flag_table(command.options), anywhere=not takes_command, ends=["-m"])
     if settings.get("help"):
         print(commands.command_help(name))
         return 0
-    words = [word for word in words if word != "--"]
-    if len(words) > len(command.argument.split()):
+    words = words[words[:1] == ["--"] :]
+    if not takes_command and len(words) > len(command.argument.split()):
         raise InputError(f"unexpected {words[-1]!r}. To run a program called {name}, write: clusterdash -- {name}")
     return _call(command.function, settings, words)
 

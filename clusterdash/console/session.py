@@ -55,6 +55,9 @@ class Session:
             printer.flush()
             if self._state.finished or (not more and until()):
                 return
+            if follower.line and follower.line.prompts:
+                complain_at = None
+                self._answer_prompts()
             if complain_at and time.monotonic() > complain_at:
                 complain_at = None
                 if printer.narrates and (slow := self._state.hosts_in("connecting")):
@@ -64,9 +67,25 @@ class Session:
             if follower.wait(0 if more else 1, stdin):
                 self._pass_stdin()
 
+    def _answer_prompts(self) -> None:
+        from clusterdash.console.prompts import answer_at_terminal
+
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Ctrl-C must leave the prompt
+        try:
+            answer_at_terminal(self._follower)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
     def _may_read_stdin(self) -> bool:
         line = self._follower.line
-        return bool(self._reads_stdin and line and line.wants_stdin and (not os.isatty(0) or in_foreground(0)))
+        # Until the ranks run, what is typed may be meant for a password prompt.
+        return bool(
+            self._reads_stdin
+            and self._state.attempt
+            and line
+            and line.wants_stdin
+            and (not os.isatty(0) or in_foreground(0))
+        )
 
     def _pass_stdin(self) -> None:
         assert self._follower.line

@@ -1,79 +1,146 @@
-"""Which rank is to blame for a failed attempt, and what it said."""
+"""Which rank is to blame for a failed attempt, why, and who are its victims."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
+import signal
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from clusterdash.diagnosis import signatures, tracebacks
+from clusterdash.diagnosis.signatures import Signature
 from clusterdash.runs.state import AttemptState, RankState, RunState
-from clusterdash.text import describe_exit, plain
+from clusterdash.text import describe_exit
 
-_TRACEBACK = "Traceback (most recent call last):"
-_MAX_LINES = 40
-_LINES_WITHOUT_TRACEBACK = 8
-# What a rank says when it is some other rank that died.
-_SYMPTOMS = (
-    r"(?i)Connection (closed|reset) by (remote )?peer|ncclRemoteError|failed to recv, got 0 bytes|Broken pipe"
-    r"|TCPStore server has shut down|collective operation timeout|Horovod has been shut down|\[ring\] .*(lost|failed)"
+# How far a rank is from being the culprit.
+_OWN_FAILURE, _FAILED_AS_STOPPED, _LEFT_EARLY, _SILENT, _VICTIM, _BYSTANDER = range(6)
+_UNEXPLAINED = Signature("unknown", "It left no traceback. Read the end of its log.", unsure=True)
+_EXCEPTION = Signature("Python exception")
+_EARLY = Signature(
+    "left early", "Every rank must make the same collective calls. Look for an early return or uneven data."
+)
+_STUCK = Signature(
+    "no answer", "The others timed out waiting for it. With --hang-timeout, its stack is taken.", unsure=True
+)
+LOST = Signature(
+    "lost host", "Check the host's power, network and kernel log. With --nnodes MIN:MAX a job goes on without it."
 )
 
 
-def last_traceback(stderr: str) -> str:
-    """The last Python traceback in the end of a rank's stderr, else its last few lines."""
-    lines = [plain(line.rstrip("\r").rpartition("\r")[2]).rstrip() for line in stderr.split("\n")]
-    lines = [re.sub(r"^\[rank\d+\]: ?", "", line)[:2000] for line in lines]  # torch labels its tracebacks itself
-    lines = [line for line in lines if line]
-    starts = [number for number, line in enumerate(lines) if line.endswith(_TRACEBACK)]
-    if not starts:
-        return "\n".join(lines[-_LINES_WITHOUT_TRACEBACK:])
-    lines = [_TRACEBACK, *lines[starts[-1] + 1 :]]
-    if len(lines) > _MAX_LINES:
-        lines[9 : 10 - _MAX_LINES] = ["  ..."]
-    return "\n".join(lines)
-
-
-def exception_line(traceback: str) -> str:
-    if not traceback.startswith(_TRACEBACK):
-        return ""
-    return next((line for line in traceback.splitlines()[1:] if not line.startswith(" ")), "")
+class _Suspect(NamedTuple):
+    doubt: int
+    at: float
+    rank: RankState
+    signature: Signature | None
+    error: str
 
 
 def judge(run: RunState, attempt: AttemptState) -> dict[str, Any] | None:
-    """The first rank that failed for a reason of its own. The first to exit is often only a victim."""
+    """Causes come before symptoms, whoever exited first; a rank that we stopped is never the cause by that alone."""
+    if attempt.stall and attempt.stall.verdict:
+        return dict(attempt.stall.verdict)
     if not any(rank.state in ("failed", "lost") for rank in attempt.exits):
         return None
-    culprit = min(attempt.exits, key=_innocence)
-    assert culprit.exit
-    status, traceback = culprit.exit.status, culprit.exit.traceback
-    error = exception_line(traceback)
+    suspects = _look_behind_symptoms([_examine(rank) for rank in attempt.exits])
+    culprit = min(suspects, key=lambda suspect: suspect[:2])
+    rank, signature = culprit.rank, culprit.signature or _UNEXPLAINED
+    assert rank.exit
+    status = rank.exit.status
     if status is None:
-        summary = f"host {culprit.host} was lost, with rank {culprit.rank}: {run.hosts[culprit.host].detail}"
+        return lost_host(rank, run.rendezvous.reasons.get(rank.host) or run.hosts[rank.host].detail, suspects)
+    if culprit.doubt == _LEFT_EARLY:
+        what = "exited with status 0 while the others still needed it"
+    elif culprit.doubt == _SILENT:
+        what = "did not answer the others"
     else:
-        if culprit.exit.stopped:  # we cut it short on its way out
-            status, what = 1, "raised an exception"
-        else:
-            what = describe_exit(status)
-        summary = f"rank {culprit.rank} on {culprit.host} {what}" + (f": {error[:300]}" if error else "")
+        what = "raised an exception" if rank.exit.stopped and status <= 0 else describe_exit(status)
+    own_status = status and not (rank.exit.stopped and status < 0)
     alike = [
-        rank.rank for rank in attempt.exits if error and rank.exit and exception_line(rank.exit.traceback) == error
+        other.rank.rank for other in suspects if other is not culprit and _fingerprint(other) == _fingerprint(culprit)
     ]
     return {
-        "rank": culprit.rank,
-        "host": culprit.host,
-        "summary": summary,
-        "exit_status": 1 if status is None else 128 - status if status < 0 else status,
-        "traceback": traceback,
-        "doubt": _innocence(culprit),
-        "alike": sorted(set(alike) - {culprit.rank}),
+        **verdict_on(
+            rank,
+            f"rank {rank.rank} on {rank.host} {what}" + (f": {culprit.error[:300]}" if culprit.error else ""),
+            signature,
+        ),
+        "exit_status": (128 - status if status < 0 else status) if own_status else 1,
+        "traceback": rank.exit.traceback,
+        "doubt": culprit.doubt,
+        "sure": not signature.unsure and culprit.doubt < _SILENT,
+        "alike": sorted(alike),
+        "victims": _victims(suspects, {rank.rank, *alike}),
     }
 
 
-def _innocence(rank: RankState) -> int:
+def verdict_on(rank: RankState, summary: str, signature: Signature) -> dict[str, Any]:
+    """Every verdict has these keys. docs/diagnosis.md says what they mean."""
+    return {
+        "rank": rank.rank,
+        "host": rank.host,
+        "summary": summary,
+        "cause": signature.cause,
+        "advice": signature.advice,
+        "sure": not signature.unsure,
+        "exit_status": 1,
+        "traceback": "",
+        "alike": [],
+        "victims": [],
+        "doubt": _OWN_FAILURE,
+        "hopeless": signature.hopeless,
+        "hardware": signature.hardware,
+    }
+
+
+def lost_host(rank: RankState, reason: str, suspects: Sequence[_Suspect] = ()) -> dict[str, Any]:
+    siblings = {other.rank.rank for other in suspects if other.rank.host == rank.host}
+    verdict = verdict_on(rank, f"host {rank.host} was lost, with rank {rank.rank}: {reason}", LOST)
+    return {**verdict, "victims": _victims(suspects, siblings)}
+
+
+def _examine(rank: RankState) -> _Suspect:
     assert rank.exit
-    error = exception_line(rank.exit.traceback)
-    victim = re.search(_SYMPTOMS, error or rank.exit.traceback)
-    if rank.state == "lost" or (rank.state == "failed" and not victim):
-        return 0
-    if rank.state == "stopped" and error and not victim:
-        return 1
-    return 2 if rank.state == "failed" else 3
+    status, words, at = rank.exit.status, rank.exit.traceback, rank.exit.at or rank.exited_at or 0.0
+    if status is None:
+        return _Suspect(_BYSTANDER if rank.exit.stopped else _OWN_FAILURE, at, rank, LOST, "")
+    ours = rank.exit.stopped and -status in (signal.SIGTERM, signal.SIGKILL) and "oom_kill" not in rank.exit.evidence
+    # What a rank printed before it was killed from outside is not why it died.
+    struck = not ours and -status in (signal.SIGKILL, signal.SIGTERM)
+    error = "" if struck else tracebacks.exception_line(words)
+    heard = "" if struck or (rank.exit.stopped and not error) else tracebacks.final_error(words)
+    signature = signatures.match(heard, None if ours else status, rank.exit.evidence) if status else None
+    if signature and signature.symptom:
+        doubt = _VICTIM
+    elif rank.exit.stopped:
+        doubt = _FAILED_AS_STOPPED if error or signature else _BYSTANDER
+    else:
+        doubt = _OWN_FAILURE if status else _BYSTANDER
+    return _Suspect(doubt, at, rank, signature or (_EXCEPTION if error else None), error)
+
+
+def _look_behind_symptoms(suspects: list[_Suspect]) -> list[_Suspect]:
+    """With only complaints about a peer, suspect the rank that left without a word, or the one that said nothing."""
+    victims = [suspect for suspect in suspects if suspect.doubt == _VICTIM]
+    if not victims or min(suspect.doubt for suspect in suspects) < _VICTIM:
+        return suspects
+    if left := [suspect for suspect in suspects if suspect.rank.state == "done"]:
+        return [*suspects, *(suspect._replace(doubt=_LEFT_EARLY, signature=_EARLY) for suspect in left)]
+    silent = [suspect for suspect in suspects if suspect.doubt == _BYSTANDER]
+    if len(silent) == 1 and any(victim.signature and victim.signature.symptom == "silent" for victim in victims):
+        return [*suspects, silent[0]._replace(doubt=_SILENT, signature=_STUCK)]
+    return suspects
+
+
+def _fingerprint(suspect: _Suspect) -> object:
+    """Equal for ranks that failed the same way. Numbers differ between them: sizes, addresses, the rank itself."""
+    if not suspect.error and (suspect.doubt == _BYSTANDER or suspect.rank.state == "stopped"):
+        return id(suspect)
+    return re.sub(r"0x[0-9a-f]+|\d+", "", suspect.error) or (
+        suspect.rank.exit and suspect.rank.exit.status,
+        suspect.signature,
+    )
+
+
+def _victims(suspects: Sequence[_Suspect], blamed: set[int]) -> list[int]:
+    hit = {s.rank.rank for s in suspects if s.doubt == _VICTIM or (s.doubt == _BYSTANDER and s.rank.state == "stopped")}
+    return sorted(hit - blamed)

@@ -10,6 +10,7 @@ from clusterdash.errors import InputError
 from clusterdash.job.model import Job
 
 Facts = Mapping[str, Any]
+Reached = Mapping[int, Mapping[str, Sequence[Any]]]  # by target, then by its address: our source address, the time
 
 # Slow or local to a machine, so tried last.
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "lxc", "lxd", "cni", "flannel", "cali", "tailscale", "tun", "utun", "wg")
@@ -65,12 +66,12 @@ def targets_of(index: int, size: int) -> set[int]:
     return {0, (index + 1) % size} - {index}
 
 
-def blocked_pairs(reached: Sequence[Mapping[int, Mapping[str, str]]]) -> list[tuple[int, int]]:
+def blocked_pairs(reached: Sequence[Reached]) -> list[tuple[int, int]]:
     return [(index, target) for index, found in enumerate(reached) for target, routes in found.items() if not routes]
 
 
 def choose(
-    offered: Sequence[Sequence[str]], reached: Sequence[Mapping[int, Mapping[str, str]]], all_facts: Sequence[Facts]
+    offered: Sequence[Sequence[str]], reached: Sequence[Reached], all_facts: Sequence[Facts]
 ) -> list[Route] | None:
     """The first host's best address that all reached, and each other host's address on the same network."""
     master = next((ip for ip in offered[0] if all(ip in found[0] for found in reached[1:])), None)
@@ -79,7 +80,7 @@ def choose(
     addresses = [master]
     for index in range(1, len(offered)):
         proven = [ip for ip in offered[index] if ip in reached[index - 1][index]]
-        towards_master = reached[index][0][master]
+        towards_master = reached[index][0][master][0]
         addresses.append(towards_master if towards_master in proven else proven[0])
     return [
         Route(ip, next(found["interface"] for found in facts["addresses"] if found["ip"] == ip))

@@ -22,7 +22,18 @@ import clusterdash.agent
 ARGV = ("/bin/sh", "-s", "clusterdash")
 _HELLO = b"clusterdash-hello "
 _NO_PYTHON = b"none"
-_HELPER_MODULES = ("clusterdash", "agent", "call", "door", "loop", "mpi_shim", "processes", "wire", "zygote")
+_HELPER_MODULES = (
+    "clusterdash",
+    "agent",
+    "call",
+    "door",
+    "loop",
+    "mpi_shim",
+    "processes",
+    "stack_shim",
+    "wire",
+    "zygote",
+)
 
 # Valid in Python 2 as well, so that an old interpreter makes way for the next candidate.
 _FIRST_STAGE = f"""\
@@ -48,7 +59,8 @@ def _script(python: str) -> bytes:
     first = '"$HOME"' + shlex.quote(python[1:]) if python.startswith("~/") else shlex.quote(python)
     run = f'"$python" -I -S -X utf8 -c {shlex.quote(_FIRST_STAGE)} clusterdash-agent'
     loop = f"for python in {first} python3 python; do {run}; case $? in 2|126|127) ;; *) exit ;; esac; done"
-    return os.fsencode(f"{{ {loop}; echo {(_HELLO + _NO_PYTHON).decode()}; exit; }}\n")
+    # The shell outlasts those signals, since Slurm kills a whole step as soon as its first process has gone.
+    return os.fsencode(f"{{ trap : TERM USR1 USR2; {loop}; echo {(_HELLO + _NO_PYTHON).decode()}; exit; }}\n")
 
 
 def _modules(as_bytecode: bool) -> dict[str, str | bytes | None]:
@@ -76,6 +88,12 @@ def helper_script() -> bytes:
     return (
         f"{modules['clusterdash.agent.loader']!s}\n\nif __name__ == '__main__':\n    run_helper({needed!r})\n".encode()
     )
+
+
+@functools.cache
+def stack_shim() -> bytes:
+    with open(os.path.join(os.path.dirname(clusterdash.agent.__file__), "stack_shim.py"), "rb") as source:
+        return source.read()
 
 
 async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, python: str) -> bytes:

@@ -67,11 +67,15 @@ class Clients:
         self._clients: set[Client] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._announcing = False
+        self._prompts: dict[int, asyncio.Future[str | None]] = {}
+        self._askable: Client | None = None  # the client that started us
+        cluster.prompter = self._prompt
         self.socket_path = os.path.join(directory, door.SOCKET_NAME)
         self._keep(self._accept(door.listen(directory)))
 
     def add(self, client: Client, owner: bool = False) -> None:
         self._clients.add(client)
+        self._askable = self._askable or client
         self._keep(self._serve(client, owner))
 
     def announce(self) -> None:
@@ -109,10 +113,16 @@ class Clients:
                     self._supervisor.rounds.signal(message["name"], message.get("ranks"))
                 case "scale" | "restart":
                     self._steer(client, message)
+                case "prompt_answer" if message["id"] in self._prompts:
+                    self._prompts.pop(message["id"]).set_result(message["answer"])
+                case "stacks":
+                    self._keep(self._send_stacks(client))
                 case "stdin":
                     self._keep(self._feed_stdin(client, message))
         self._clients.discard(client)
         client.close()
+        while client is self._askable and self._prompts:
+            self._prompts.popitem()[1].set_result(None)
         if owner:
             self._supervisor.stop("abandoned")
 
@@ -129,6 +139,18 @@ class Clients:
             client.send({"type": "answer", "refusal": refusal})
         elif refusal:
             self._cluster.emit(events.Notice(refusal))
+
+    async def _prompt(self, kind: str, text: str) -> str | None:
+        """The answer passes through memory only."""
+        if not self._askable or self._askable not in self._clients:
+            return None
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._prompts[id(answer)] = answer
+        self._askable.send({"type": "prompt", "id": id(answer), "kind": kind, "text": text})
+        return await answer
+
+    async def _send_stacks(self, client: Client) -> None:
+        client.send({"type": "answer", **await self._supervisor.hangs.explain()})
 
     async def _feed_stdin(self, client: Client, message: Message) -> None:
         await self._supervisor.rounds.feed_stdin(message["data"], message["ranks"])

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from clusterdash import transports
-from clusterdash.diagnosis.verdict import last_traceback
+from clusterdash.diagnosis.rhythm import Rhythm
+from clusterdash.diagnosis.tracebacks import last_words
 from clusterdash.engine import keepsake
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.inspection import Inspection, inspect
@@ -24,6 +25,7 @@ from clusterdash.runs.telemetry import TelemetryRecorder
 
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
+    from clusterdash.transports.base import Prompter
 
 
 class Cluster:
@@ -35,9 +37,16 @@ class Cluster:
         self._recorder, self.state, self._epoch = recorder, recorder.state, epoch
         self.members: dict[str, Member] = {}
         self.store_lag: Callable[[], float] = lambda: 0.0
-        self._transports = transports.Transports(job)
+        self.prompter: Prompter  # set once there is a socket for clients
+        self.transports = transports.Transports(job, lambda kind, text: self.prompter(kind, text))
+        self._sync = None
+        if job.sync:
+            from clusterdash.engine.sync import Sync
+
+            self._sync = Sync(job, self.remark)
         self._telemetry = TelemetryRecorder(recorder.run)
         self._first_own_attempt = len(self.state.attempts)
+        self.rhythm = Rhythm(clock.now())
         self._remarks: set[str] = set()
         self._waiting: set[asyncio.Event] = set()
 
@@ -124,12 +133,16 @@ class Cluster:
         rank = self.state.rank(key[0], key[1])
         if rank and rank.host == link.label and key[2] < len(STREAM_FILES):
             self._recorder.store(when, key, sequence, data)
+            self.rhythm.output(clock.now())
+            if (attempt := self.state.attempt) and attempt.stall and not attempt.stall.verdict:
+                self.emit(events.Stalled(attempt.number, ""))
 
     def on_message(self, link: Link, message: Message) -> None:
         member = self.members[link.label]
         match message["type"]:
             case "heartbeat":
                 if message["sample"]:
+                    member.sample = message["sample"]
                     self._telemetry.record(link.label, message["sample"])
                 if (message["report"], message["round"]) != (member.report, member.report_round):
                     member.report, member.report_round = message["report"], message["round"]
@@ -158,12 +171,13 @@ class Cluster:
         elif kind == "lost":
             self.emit(events.OutputLost(*where, message["stream"], message["size"]))
         elif kind == "exited" and not rank.exit:
-            traceback = last_traceback(message["recorded"] or message["stderr"]) if message["status"] else ""
-            self.emit(events.RankExited(*where, message["status"], message["stopped"], traceback))
+            status, at = message["status"], link.to_our_time(message["clock"])
+            words = last_words(message["recorded"] or message["stderr"], status) if status else ""
+            self.emit(events.RankExited(*where, status, message["stopped"], words, message["evidence"], at))
 
     def _enlist(self, label: str, host: Host) -> Member:
         order = self.members[label].order if label in self.members else len(self.members)
-        tag, transport = f"{self.state.created.token}-{order:04}", self._transports.for_host(host)
+        tag, transport = f"{self.state.created.token}-{order:04}", self.transports.for_host(host)
 
         def new_link() -> Link:
             link = Link(label, host, transport, tag, self._epoch, self)
@@ -184,7 +198,7 @@ class Cluster:
         await self.until(lambda: self._private_part or link.state == "lost")
         if self.job.start_method and self._epoch and not link.welcome.get("keepsake"):
             raise InputError("the function to run was lost with the first engine")
-        found = await inspect(link, self.job, self._private_part or "", self._files)
+        found = await inspect(link, self.job, self._private_part or "", self._files, self._sync)
         for remark in found.remarks:
             self.remark(remark)
         return found

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clusterdash import backends
 from clusterdash.agent.wire import FILE_PIECE
@@ -14,9 +14,12 @@ from clusterdash.backends import base
 from clusterdash.backends.placement import Node, counts_gpus, place, share_of
 from clusterdash.diagnosis import problems
 from clusterdash.engine import bootstrap
-from clusterdash.engine.link import HostError, Link
-from clusterdash.errors import InputError
+from clusterdash.engine.link import Link
+from clusterdash.errors import HostError, InputError
 from clusterdash.job.model import Job
+
+if TYPE_CHECKING:
+    from clusterdash.engine.sync import Sync
 
 
 class Unfit(InputError):
@@ -32,7 +35,12 @@ class Inspection(NamedTuple):
     remarks: list[str]
 
 
-async def inspect(link: Link, job: Job, keepsake: str, files: Mapping[str, bytes]) -> Inspection:
+async def inspect(
+    link: Link, job: Job, keepsake: str, files: Mapping[str, bytes], sync: Sync | None = None
+) -> Inspection:
+    job = job.on(link.host)
+    if sync and not link.host.cwd:
+        job = job._replace(cwd=await _must(sync.bring_up_to_date(link)))
     backend, word = backends.load(job.backend), job.command[0]
     if job.setup:
         await _must(link.request("set_up", line=job.setup, cwd=job.cwd))
@@ -95,6 +103,7 @@ async def _describe(link: Link, job: Job, facts: Mapping[str, Any]) -> Node:
     link.request("sample", data=nvml)
     if gpus and visible is not None and not link.host.excluded_devices:
         gpus = len(visible)
+    gpus = facts["scheduled_gpus"] if facts["scheduled_gpus"] is not None and not gpus else gpus
     size, devices = share_of(job, link.host, gpus, facts["cpus"])
     picked = [str(device) for device in devices] if devices else None
     ips = [found["ip"] for found in facts["addresses"] if not found["loopback"]]

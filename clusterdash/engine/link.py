@@ -14,9 +14,9 @@ from clusterdash.agent import wire
 from clusterdash.agent.fencing import PING_SHARE
 from clusterdash.engine import bootstrap
 from clusterdash.engine.clock import clock
-from clusterdash.errors import ClusterdashError
+from clusterdash.errors import HostError
 from clusterdash.hosts.model import Host
-from clusterdash.transports.base import Connection, Refusal, Transport
+from clusterdash.transports.base import Connection, Refusal, Refused, Transport
 
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
@@ -28,16 +28,6 @@ _BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
 _MAX_BACKOFF = 4.0
 _CLOCK_DRIFT = 0.001
 _request_numbers = itertools.count(1)  # for all links, since a new link may find the agent of an old one
-
-
-class HostError(ClusterdashError):
-    """A host could not be reached, or could not do what was asked."""
-
-
-class Refused(HostError):
-    def __init__(self, refusal: Refusal) -> None:
-        super().__init__(". ".join(filter(None, (refusal.reason.rstrip("."), refusal.remedy))))
-        self.refusal = refusal
 
 
 class AgentGone(HostError):
@@ -120,6 +110,9 @@ class Link:
         if self._writer and self.silence > self.transport.job.heartbeat_timeout:
             self._writer.transport.abort()
 
+    def to_our_time(self, agent_clock: float) -> float:
+        return min(time.time(), agent_clock + self._clock_offset)
+
     async def until_lost(self) -> None:
         await self._lost.wait()
         raise AgentGone(self.trouble)
@@ -143,9 +136,10 @@ class Link:
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
                 session = _Session(reader, writer)
                 version = await asyncio.wait_for(
-                    bootstrap.greet(reader, writer, job.python), patience or job.connect_timeout
+                    bootstrap.greet(reader, writer, job.on(self.host).python), patience or job.connect_timeout
                 )
             settings = {"tag": self._tag, "returning": returning, "unattended_timeout": job.unattended_timeout}
+            settings["signalled_together"] = self.transport.signals_every_process
             settings["heartbeat"] = min(1.0, job.heartbeat_timeout * (PING_SHARE if job.elastic else 0.2))
             bootstrap.send_agent(writer, version, settings)
             welcome = await asyncio.wait_for(session.first_message(), job.connect_timeout)
@@ -166,8 +160,14 @@ class Link:
         """Close a connection that failed to open. None if `error` is not the host's doing."""
         connection, ended = self._connection, isinstance(error, EOFError | ConnectionError)
         await self._hang_up(patience=2 if ended else 0)
+        if isinstance(error, FileNotFoundError):
+            remedy = "Use --transport paramiko, which needs none" if error.filename == "ssh" else "Check --transport"
+            return Refusal(f"this machine has no program {error.filename}", remedy, final=True)
         if isinstance(error, bootstrap.NoPython):
-            return Refusal(f"there is no Python 3.9 or later at {self.transport.job.python} or on PATH", "Use --python")
+            return Refusal(
+                f"there is no Python 3.9 or later at {self.transport.job.on(self.host).python} or on PATH",
+                "Use --python",
+            )
         if isinstance(error, asyncio.TimeoutError):
             reason = f"no answer within {self.transport.job.connect_timeout:g} s"
             return Refusal(reason, "Check that it is up and that its login asks nothing, or raise --connect-timeout")
@@ -223,7 +223,7 @@ class Link:
     def _dispatch(self, kind: int, sequence: int, body: bytes) -> None:
         if kind == wire.OUTPUT:
             attempt, rank, stream, read_at = wire.OUTPUT_HEADER.unpack_from(body)
-            when = min(time.time(), read_at + self._clock_offset)
+            when = self.to_our_time(read_at)
             self._listener.on_output(self, when, (attempt, rank, stream), sequence, body[wire.OUTPUT_HEADER.size :])
             return
         message = wire.read_message(body)

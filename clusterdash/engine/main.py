@@ -19,6 +19,7 @@ from clusterdash.engine.cluster import Cluster
 from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.supervisor import Supervisor
 from clusterdash.hosts.model import labels
+from clusterdash.job.environment import KEY_VARIABLE
 from clusterdash.job.model import Job
 from clusterdash.job.secrets import public_part
 from clusterdash.runs import events
@@ -55,7 +56,7 @@ async def _run(run: Run, first: socket.socket) -> None:
         private_part = keepsake.make(job)
         recorder.emit(_created(run, job, private_part))
     else:
-        job = Job.from_json(run.state.created.job)
+        job = Job.from_json(run.state.created.job)._replace(ssh_key=os.environ.get(KEY_VARIABLE))
     epoch = run.state.engine.epoch + 1 if run.state.engine else 0
     if run.state.engine:
         door.remove_directory(os.path.dirname(run.state.engine.socket))

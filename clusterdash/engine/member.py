@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 from clusterdash.engine.inspection import Inspection
-from clusterdash.engine.link import Link, Refused
+from clusterdash.engine.link import Link
 from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.transports.base import Refused
 
 _MAX_BACKOFF = 8.0
 
@@ -26,6 +28,7 @@ class Member:
         self.attempt: int | None = None  # an attempt that has not been seen to end there
         self.survivors: list[int] = []  # processes that outlived SIGKILL
         self.report: Mapping[str, str] = {}
+        self.sample: Mapping[str, Any] = {}
         self.report_round = -1
         self._new_link, self._changed = new_link, changed
         self._task: asyncio.Task[None] | None = None

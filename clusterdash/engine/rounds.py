@@ -7,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clusterdash import backends
+from clusterdash.diagnosis import signatures
+from clusterdash.diagnosis.rhythm import Rhythm
 from clusterdash.diagnosis.verdict import judge
+from clusterdash.engine import bootstrap
+from clusterdash.engine.clock import clock
 from clusterdash.engine.cluster import Cluster
 from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.member import Member
@@ -72,6 +76,8 @@ class Rounds:
         )
         hosts = [rank.host for rank in plan.ranks]
         cluster.emit(events.AttemptStarted(number, placement.restarts, hosts, where, rendezvous.round))
+        cluster.rhythm = Rhythm(clock.now())
+        diagnostics = {"symptoms": signatures.symptoms(), "data": b"" if job.no_stacks else bootstrap.stack_shim()}
         shares: dict[str, list[dict[str, Any]]] = {}
         for rank in plan.ranks:
             shares.setdefault(rank.host, []).append(rank._asdict())
@@ -79,7 +85,7 @@ class Rounds:
             link, member.attempt = member.link, number
             for name, text in plan.files.items():
                 link.request("write_file", name=f"{number}-{name}", offset=0, data=text.encode())
-            order = {"ranks": shares[member.label], "service": plan.services.get(member.label)}
+            order = {"ranks": shares[member.label], "service": plan.services.get(member.label), **diagnostics}
             link.request("start", attempt=number, round=rendezvous.round, grace=job.grace, **order)
             if self._stdin_closed:
                 link.request("stdin", data=b"", ranks=None)

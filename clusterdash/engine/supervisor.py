@@ -7,8 +7,10 @@ import contextlib
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
+from clusterdash.diagnosis.verdict import lost_host
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.cluster import Cluster
+from clusterdash.engine.hangs import Hangs
 from clusterdash.engine.link import AgentGone
 from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.rounds import Rounds
@@ -26,6 +28,7 @@ class Supervisor:
         self._cluster, self._meeting, self._state, self._job = cluster, meeting, cluster.state, cluster.job
         self.rounds = Rounds(cluster, meeting)
         self.scaling = Scaling(cluster, meeting)
+        self.hangs = Hangs(cluster)
         self._standing = Standing(cluster, meeting, self.rounds)
         self._tasks: set[asyncio.Task[None]] = set()
         self._preparing: tuple[int, asyncio.Task[None]] | None = None
@@ -42,6 +45,7 @@ class Supervisor:
         outcome = self._outcome()
         members = self._cluster.members.values()
         await asyncio.gather(self._meeting.close(outcome), *(member.close() for member in members))
+        await self._cluster.transports.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -72,6 +76,7 @@ class Supervisor:
         if not opening.done():
             return
         opening.result()
+        self._spawn(self.hangs.watch())
         if self._job.host_discovery_script:
             self._spawn(self.scaling.discover())
         changed, loop = self._cluster.subscribe(), asyncio.get_running_loop()
@@ -141,12 +146,8 @@ class Supervisor:
         verdicts = [verdict for verdict in (rendezvous.verdict, self.rounds.verdict()) if verdict]
         for host in attempt.hosts:
             if host in rendezvous.dead and host not in self._cluster.members and host not in rendezvous.done:
-                rank = attempt.ranks_by_host[host][0].rank
-                summary = f"host {host} was lost, with rank {rank}: {rendezvous.dead[host]}"
-                verdicts.append(
-                    {"rank": rank, "host": host, "summary": summary, "exit_status": 1, "traceback": "", "alike": []}
-                )
-        return min(verdicts, key=lambda verdict: verdict.get("doubt", 0.5), default=None)
+                verdicts.append(lost_host(attempt.ranks_by_host[host][0], rendezvous.dead[host]))
+        return min(verdicts, key=lambda verdict: verdict["doubt"], default=None)
 
     def _judge_hosts(self) -> None:
         """Before the rendezvous learns that the round is over, and forms the next."""

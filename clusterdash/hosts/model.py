@@ -29,6 +29,8 @@ class Host(NamedTuple):
     excluded_devices: Sequence[int] = ()  # held until the host says how many GPUs it has
     entries: Sequence[Entry] = ()
     maybe_port: bool = False  # written `name:22`, which may have been meant as the ssh port
+    python: str | None = None  # from a job file's per-host settings
+    cwd: str | None = None
 
     @property
     def identity(self) -> tuple[str, str | None, int | None]:

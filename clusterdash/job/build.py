@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from clusterdash.errors import InputError
 from clusterdash.hosts import filters, read
 from clusterdash.hosts.model import MAX_RANKS, HostList
-from clusterdash.job import deepspeed_env, environment
+from clusterdash.job import deepspeed_env, environment, reach
 from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, Settings, merge
 from clusterdash.job.shape import shape
@@ -37,6 +37,11 @@ def select_hosts(settings: Settings, environ: Mapping[str, str]) -> HostList:
         listed = read.read_hostfile(settings["hostfile"])
     else:
         listed = read.parse_list(settings["hosts"]) if "hosts" in settings else read.default_hosts(environ)
+    own = settings.get("per_host", {})
+    if unknown := own.keys() - {host.name.lower() for host in listed.hosts}:
+        warning = f"per-host: {', '.join(sorted(unknown))} is not among the hosts"
+        listed = listed._replace(warnings=[*listed.warnings, warning])
+    listed = listed._replace(hosts=[host._replace(**own.get(host.name.lower(), {})) for host in listed.hosts])
     hosts = filters.select(listed.hosts, settings.get("include"), settings.get("exclude"))
     return listed._replace(hosts=hosts)
 
@@ -50,6 +55,7 @@ def build_job(settings: Settings, environ: Mapping[str, str], say: Callable[[str
         raise InputError("-m needs the name of a module: clusterdash -m package.train")
     if not settings.keys() & {"hosts", "hostfile"} and settings.keys() & {"node_rank", "rdzv_endpoint"}:
         settings = {**settings, "hosts": read.THIS_MACHINE}  # under srun too: each node has its own launcher
+    settings = reach.with_transport(settings, environ)
     listed = select_hosts(settings, environ)
     for warning in listed.warnings:
         say(warning)
@@ -92,7 +98,7 @@ def build_job(settings: Settings, environ: Mapping[str, str], say: Callable[[str
         mpi_args=[word for words in settings.get("mpi_arg", ()) for word in words],
         preload=[name for names in settings.get("preload", ()) for name in names],
     )
-    job = Job(**fields)
+    job = reach.checked(Job(**fields), environ)
     each = job.nproc_per_node if isinstance(job.nproc_per_node, int) else None
     if sum(each or host.slots or 1 for host in job.hosts) > MAX_RANKS:
         raise InputError(f"that is more than the limit of {MAX_RANKS:,} ranks. Check the slots and --nproc-per-node.")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from clusterdash.errors import InputError
 
+KEY_VARIABLE, SECRET_VARIABLE = "CLUSTERDASH_SSH_KEY", "CLUSTERDASH_RDZV_SECRET"
 FORWARDED_PREFIXES = (
     *("NCCL_", "RCCL_", "GLOO_", "UCX_", "FI_", "MV2_", "OMPI_MCA_", "PMIX_MCA_", "PRTE_MCA_"),
     *("TORCH_", "PYTORCH_", "MLX_", "HOROVOD_", "DS_", "MLFLOW_"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Callable
 
 import yaml
 
@@ -32,13 +33,13 @@ def read_job_file(path: str) -> Settings:
             raise _Misplaced(root, "expected `option: value` lines, such as `hosts: gpu[1-4]`.")
         for key_node, node in root.value:
             key = _scalar(key_node).lower().replace("-", "_").lstrip("_")
-            if key != "command" and key not in OPTIONS:
-                hint = did_you_mean(key, [option.name for option in OPTIONS.values()] + ["command"])
+            if key not in OPTIONS and key not in _OWN_KEYS:
+                hint = did_you_mean(key, [option.name for option in OPTIONS.values()] + ["command", "per-host"])
                 raise _Misplaced(key_node, f"unknown option {key[:80]!r}.{hint or ' See clusterdash --help-all.'}")
             if key in settings:
                 raise _Misplaced(key_node, f"{key_node.value} is given twice. Keep one.")
             if not _is_null(node):
-                settings[key] = _command(node) if key == "command" else _value(key, node)
+                settings[key] = _OWN_KEYS[key](node) if key in _OWN_KEYS else _value(key, node)
     except _Misplaced as error:
         raise InputError(f"{path}:{error.line}: {error}") from None
     for key in _LOCAL_PATHS:
@@ -81,6 +82,27 @@ def _command(node: yaml.Node) -> list[str]:
         return shlex.split(line.replace("\\\n", " "))
     except ValueError as error:
         raise _Misplaced(node, f"command: {error}. Mend the quotes, or write the command as a list.") from None
+
+
+def _per_host(node: yaml.Node) -> dict[str, dict[str, str]]:
+    """By host name, in lower case."""
+    example = "expected hosts with their own settings, such as `gpu[1-2]: {python: /opt/ml/bin/python, cwd: /data}`."
+    if not isinstance(node, yaml.MappingNode):
+        raise _Misplaced(node, example)
+    found: dict[str, dict[str, str]] = {}
+    for names, own in node.value:
+        if not isinstance(own, yaml.MappingNode) or not all(_scalar(key) in ("python", "cwd") for key, _ in own.value):
+            raise _Misplaced(own, example)
+        try:
+            hosts = parse_list(_scalar(names), "per-host").hosts
+        except InputError as error:
+            raise _Misplaced(names, str(error)) from None
+        for host in hosts:
+            found.setdefault(host.name.lower(), {}).update((key.value, _scalar(value)) for key, value in own.value)
+    return found
+
+
+_OWN_KEYS: dict[str, Callable[[yaml.Node], object]] = {"command": _command, "per_host": _per_host}
 
 
 def _value(key: str, node: yaml.Node) -> object:

@@ -28,6 +28,8 @@ class Job(NamedTuple):
     connect_timeout: float = 30.0
     host_timeout: float = 600.0
     unattended_timeout: float | None = None
+    hang_timeout: float | None = None
+    no_stacks: bool = False
     master_addr: str | None = None
     master_port: int | None = None
     local_addr: str | None = None
@@ -36,6 +38,12 @@ class Job(NamedTuple):
     ssh_port: int | None = None
     ssh_identity: str | None = None
     ssh_options: Sequence[str] = ()
+    ssh_key: str | None = None  # a private key's text; it goes nowhere but into the engine's memory
+    slurm_job: str | None = None
+    ray_resources: Mapping[str, float] = {}
+    ray_timeout: float = 100.0
+    sync: bool = False
+    sync_limit: int = 256  # MiB
     ssh_keep: float = 60.0
     role: str = "default"
     rdzv_id: str | None = None
@@ -76,6 +84,10 @@ class Job(NamedTuple):
     def elastic(self) -> bool:
         """Whether its set of hosts may change from round to round."""
         return self.nnodes is not None
+
+    def on(self, host: Host) -> Job:
+        """With that host's own interpreter and directory."""
+        return self._replace(python=host.python or self.python, cwd=host.cwd or self.cwd)
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "hosts": [host._asdict() for host in self.hosts]}

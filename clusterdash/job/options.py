@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from clusterdash.errors import InputError
 from clusterdash.job import environment, values
 
 Settings = dict[str, Any]  # parsed values by Option.key, holding only what the user gave
 
 BACKENDS = ("torch", "deepspeed", "horovod", "ring", "nccl", "jaccl", "jaccl-ring", "mpi", "none")
-TRANSPORTS = ("ssh", "local")
+TRANSPORTS = ("ssh", "paramiko", "slurm", "ray", "local")
 
 
 class Option(NamedTuple):
@@ -29,6 +30,16 @@ def switch(name: str, help: str) -> Option:
     return Option(name, "", values.switch, help)
 
 
+def _transport(value: str) -> str:
+    if "{host}" in value:
+        values.words(value)
+        return value
+    try:
+        return values.one_of(*TRANSPORTS)(value)
+    except InputError as error:
+        raise InputError(f"{error} A command needs {{host}} in it: 'docker exec -i {{host}}'") from None
+
+
 COMMON_GROUP = "common options"
 GROUPS = {
     COMMON_GROUP: [
@@ -44,7 +55,11 @@ GROUPS = {
     "hosts": [
         Option("include", "SPEC", values.text, "only these hosts or GPUs, such as a@b:0,2"),
         Option("exclude", "SPEC", values.text, "all but these hosts or GPUs"),
-        Option("transport", "NAME", values.one_of(*TRANSPORTS), "ssh or local (default: ssh to all but this machine)"),
+        Option("transport", "NAME", _transport, "ssh, paramiko, slurm, ray, local, or a command with {host} in it"),
+        switch("sync", "send this directory to hosts that do not share it"),
+        Option("sync-limit", "MIB", values.whole_number(1, 1 << 16), "the most that --sync sends (default 256)"),
+        Option("ray-resources", "K=N,...", values.amounts, "what to reserve on each Ray node, such as GPU=8"),
+        Option("ray-timeout", "S", values.seconds, "wait this long for Ray's nodes (default 100)"),
         Option("ssh-config", "FILE", values.text, "use this ssh configuration"),
         Option("ssh-port", "PORT", values.port, "for hosts that name no port"),
         Option("ssh-identity", "FILE", values.text, "a private key to log in with"),
@@ -61,6 +76,8 @@ GROUPS = {
             "preload", "MODULE", values.modules, "import it once a host, and fork the ranks from that", repeats=True
         ),
         Option("grace", "S", values.seconds, "time from SIGTERM to SIGKILL (default 30)"),
+        Option("hang-timeout", "S", values.seconds, "fail a job in which no rank prints for this long"),
+        switch("no-stacks", "put no thread into Python ranks, which `stacks` needs"),
         Option("host-timeout", "S", values.seconds, "wait this long for a host out of reach (default 600)"),
         Option("unattended-timeout", "S", values.seconds, "stop ranks that hear no engine for this long"),
     ],
@@ -103,7 +120,7 @@ GROUPS = {
         switch("quiet", "say nothing of our own, unless the run fails"),
         Option("stdin", "RANKS", values.ranks, "who gets standard input: ranks, all (default) or none"),
         Option("log-dir", "DIR", values.text, "where the run directory is made"),
-        switch("json", "with --dry-run: print JSON"),
+        switch("json", "with --dry-run or doctor: print JSON"),
     ],
     "backend torch": [
         Option("role", "NAME", values.text, "ROLE_NAME"),

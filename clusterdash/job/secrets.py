@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clusterdash.job.model import Job
@@ -15,11 +15,18 @@ PRIVATE_FIELDS = ("command", "env", "forwarded", "env_templates", "rank_args", "
 _SECRET_NAME = r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|passw(?:or)?d|pass|passphrase|(?:api)?key|credentials?|auth)$"
 _SECRET_WORD = r"(?i)secret|passw|credential|token(?!s|iz)|(?:api|access|private)_?key"
 _URL_PASSWORD = r"(?<=://)[^/\s@]+(?=@)"
+_KNOWN_TOKENS = r"\b(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[bp]-|AKIA|ASIA|eyJ)[\w.-]{16,}|(?<=Bearer )\S+"
+_ASSIGNMENT = r"""\b([\w.-]{1,80})(["']? ?[=:] ?["']?)[^\s"',;&)}]+"""
 
 
 def is_secret(job: Job, name: str, value: str) -> bool:
-    named_so = re.search(_SECRET_NAME, name) or re.search(_SECRET_WORD, name)
-    return bool(name in job.private_names or named_so or re.search(_URL_PASSWORD, value))
+    return bool(
+        name in job.private_names or _named_secret(name) or re.search(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", value)
+    )
+
+
+def _named_secret(name: str) -> bool:
+    return bool(re.search(_SECRET_NAME, name) or re.search(_SECRET_WORD, name))
 
 
 def mask_command(job: Job, argv: Sequence[str]) -> list[str]:
@@ -33,8 +40,19 @@ def mask_command(job: Job, argv: Sequence[str]) -> list[str]:
         elif equals and re.search(_SECRET_NAME, name):
             masked.append(f"{name}={MASK}")
         else:
-            masked.append(re.sub(_URL_PASSWORD, MASK, word))
+            masked.append(re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, word))
     return masked
+
+
+def mask_text(text: str, recorded_job: Mapping[str, Any], environ: Mapping[str, str]) -> str:
+    """For logs that are to be shared: hide the secret values that we know, and all that looks like a secret."""
+    for name, value in environ.items():
+        if len(value) >= 6 and (
+            (name in recorded_job["private_names"] and name in recorded_job["env"]) or _named_secret(name)
+        ):
+            text = text.replace(value, MASK)
+    text = re.sub(_ASSIGNMENT, lambda found: found[1] + found[2] + MASK if _named_secret(found[1]) else found[0], text)
+    return re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, text)
 
 
 def public_part(job: Job) -> dict[str, Any]:
@@ -46,6 +64,7 @@ def public_part(job: Job) -> dict[str, Any]:
         env_templates=[(name, MASK) for name, _ in job.env_templates],
         rank_args=[mask_command(job, arguments) for arguments in job.rank_args],
         rank_env={rank: dict.fromkeys(env, MASK) for rank, env in job.rank_env.items()},
+        ssh_key=None,
         setup=job.setup and MASK,
         mpi_args=mask_command(job, job.mpi_args),
     )

@@ -41,6 +41,12 @@ def sizes(value: str) -> list[int]:
     return sorted({whole_number(1, MAX_RANKS)(part) for part in text(value).split(",")})
 
 
+def amounts(value: str) -> dict[str, float]:
+    if not re.fullmatch(r"[^=,]+=[0-9]+(\.[0-9]+)?(,[^=,]+=[0-9]+(\.[0-9]+)?)*", value):
+        raise InputError(f"expected amounts such as GPU=8,CPU=32, not {value[:80]!r}.")
+    return {name.strip(): float(amount) for name, amount in (item.split("=") for item in value.split(","))}
+
+
 def words(value: str) -> list[str]:
     import shlex
 

@@ -9,8 +9,9 @@ import os
 from typing import Any
 
 from clusterdash.errors import ClusterdashError
+from clusterdash.job.environment import SECRET_VARIABLE
 from clusterdash.job.values import Endpoint
-from clusterdash.rendezvous.channel import SECRET_VARIABLE, Channel, WrongSecret, secret_path
+from clusterdash.rendezvous.channel import Channel, WrongSecret, secret_path
 from clusterdash.rendezvous.store import Entry, RemoteStore, Unreachable
 
 

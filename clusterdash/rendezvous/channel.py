@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from clusterdash.errors import InputError
+from clusterdash.job.environment import SECRET_VARIABLE
 
-SECRET_VARIABLE = "CLUSTERDASH_RDZV_SECRET"
 MAX_MESSAGE = 16 << 20
 _GREETING = b"clusterdash-store-1 "
 _NONCE = _DIGEST = 32

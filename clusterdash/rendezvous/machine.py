@@ -51,7 +51,7 @@ class State(NamedTuple):
     @property
     def may_restart(self) -> bool:
         """Whether the round that is ending will have a successor."""
-        hopeless = self.verdict is not None and self.verdict.get("hopeless", False)
+        hopeless = self.verdict is not None and self.verdict["hopeless"]
         return self.cause not in _USES_BUDGET or (self.restarts < self.rules.max_restarts and not hopeless)
 
 
@@ -157,7 +157,7 @@ def _progress(state: State, event: Progress) -> State:
             return _end(state, event.kind)
         case "settled", "ending":
             verdicts = [verdict for verdict in (state.verdict, event.verdict) if verdict]
-            likeliest = min(verdicts, key=lambda verdict: verdict.get("doubt", 0), default=None)
+            likeliest = min(verdicts, key=lambda verdict: verdict["doubt"], default=None)
             return state._replace(settled=sorted({*state.settled, *event.nodes}), verdict=likeliest)
         case "last_call_over", "gathering" | "running":
             return state._replace(last_call_over=True)

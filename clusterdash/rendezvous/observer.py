@@ -124,7 +124,7 @@ class Observer:
                 joined[name] = status.member
             elif status and not status.member and name not in state.dead and name not in state.members:
                 expected[name] = status.order
-            elif name in state.members and not deaf:
+            elif name in state.members and not heard and not deaf:
                 left[name] = "it stopped answering"
         if joined := {name: member for name, member in joined.items() if state.members.get(name) != member}:
             yield Joined(joined)

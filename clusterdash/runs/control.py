@@ -31,6 +31,7 @@ class Control:
         self.run = run
         self.connected = True
         self.launched = False
+        self.prompts: list[wire.Message] = []  # a login's questions, each to be answered by a "prompt_answer"
         self.wants_stdin = True
         self._socket, self._engine = sock, engine
         self._decoder = wire.Decoder()
@@ -78,6 +79,8 @@ class Control:
             message = wire.read_message(body)
             if message["type"] == "more_stdin":
                 self.wants_stdin = True
+            elif message["type"] == "prompt":
+                self.prompts.append(message)
             elif message["type"] == "answer":
                 self._answer = message
             elif message["type"] == "events":  # the disk had no room for them

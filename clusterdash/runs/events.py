@@ -69,6 +69,14 @@ class RankExited(NamedTuple):
     status: int | None  # negative: a signal. None: unknown, since the host was lost
     stopped: bool  # we had told it to stop
     traceback: str = ""
+    evidence: Sequence[str] = ()  # what the host could tell: oom_kill, shm_full, xid
+    at: float | None = None  # when it exited, on our clock
+
+
+class Stalled(NamedTuple):
+    attempt: int
+    summary: str  # empty once the output flows again
+    verdict: Mapping[str, Any] | None = None  # if the stall is a failure, by --hang-timeout
 
 
 class OutputLost(NamedTuple):
@@ -108,6 +116,7 @@ Event = (
     | AttemptStarted
     | RankStarted
     | RankExited
+    | Stalled
     | OutputLost
     | Stopping
     | AttemptEnded

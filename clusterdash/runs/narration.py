@@ -42,10 +42,12 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             if not event.grace:
                 return "killing the ranks"
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
-            why = _WHY_STOPPING.get(event.reason, "")
+            why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
         case events.AttemptEnded() if event.verdict and state.rendezvous.phase != "closed":
             return str(event.verdict["summary"])
+        case events.Stalled():
+            return f"stalled, {event.summary}" if event.summary else "the output flows again"
         case events.OutputLost() if state.lost_bytes == event.size:
             return "the disk is nearly full, so some output is not kept. The job goes on"
         case events.Notice():
@@ -83,13 +85,18 @@ def final_report(run: Run) -> str:
     lines = []
     if verdict and state.attempt and state.finished.state == "failed":
         # The exception is the last line of the traceback below.
-        lines.append(verdict["summary"].partition(": ")[0] if verdict["traceback"] else verdict["summary"])
+        repeated = verdict["traceback"] and verdict["cause"] != "hang"
+        lines.append(verdict["summary"].partition(": ")[0] if repeated else verdict["summary"])
         lines += ["    " + line for line in verdict["traceback"].splitlines()]
+        if verdict["cause"] != "Python exception":
+            lines.append(f"  cause: {verdict['cause']}{'' if verdict['sure'] else ' (unsure)'}. {verdict['advice']}")
+        if verdict["hopeless"] and state.restarts < state.max_restarts:
+            lines.append("  no restart could mend this, so none was tried")
         if verdict["alike"]:
-            lines.append(f"  the same error on {name_ranks(verdict['alike'])}")
-        if stopped := [r.rank for r in state.ranks if r.state == "stopped" and r.rank not in _blamed(state)]:
-            lines.append(f"  then stopped: {name_ranks(stopped)}")
-        if verdict["traceback"]:
+            lines.append(f"  the same on {name_ranks(verdict['alike'])}")
+        if verdict["victims"]:
+            lines.append(f"  victims, which lost their peer or were stopped: {name_ranks(verdict['victims'])}")
+        if verdict["traceback"] and verdict["cause"] != "hang" and state.ranks[verdict["rank"]].ours:
             lines.append(f"  its log: {run.log_path(state.attempt.number, verdict['rank'], STDERR)}")
     elif not state.finished.error:
         lines.append(f"{state.finished.state} after {duration(state.updated_at - state.started_at)}")
@@ -100,7 +107,3 @@ def final_report(run: Run) -> str:
     if state.unconfirmed:
         lines.append(f"  could not confirm that all processes are gone on {fold(state.unconfirmed)}")
     return plain("\n".join(lines))
-
-
-def _blamed(state: RunState) -> set[int]:
-    return {state.verdict["rank"], *state.verdict["alike"]} if state.verdict else set()

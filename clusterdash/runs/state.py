@@ -45,10 +45,14 @@ class AttemptState:
         self.failed = False
         self.end: events.AttemptEnded | None = None
         self.ended_at: float | None = None
+        self.stall: events.Stalled | None = None
+        self.stopping_at: float | None = None
         self.cause = ""  # why it was ended early, if it was
 
     def stage_of(self, host: str) -> str:
         """Of one host's ranks together: running, done or failed."""
+        if self.stall and self.stall.verdict:
+            return "failed"
         states = {rank.state for rank in self.ranks_by_host[host]}
         return "done" if states == {"done"} else "running" if states <= {"starting", "running", "done"} else "failed"
 
@@ -127,6 +131,11 @@ class RunState:
         return self.attempt.end.verdict if self.attempt and self.attempt.end else None
 
     @property
+    def stall(self) -> str | None:
+        """Why the running job seems stuck, if it does."""
+        return self.attempt.stall.summary if self.attempt and self.attempt.stall and not self.attempt.end else None
+
+    @property
     def unconfirmed(self) -> Sequence[str]:
         return self.attempt.end.unconfirmed if self.attempt and self.attempt.end else ()
 
@@ -169,6 +178,9 @@ class RunState:
                 rank.exit, rank.exited_at = event, time
                 self.attempts[event.attempt].exits.append(rank)
                 self.attempts[event.attempt].failed |= rank.state != "done"
+            case events.Stalled() if self.attempt and self.attempt.number == event.attempt:
+                self.attempt.stall = event if event.summary else None
+                self.attempt.failed |= event.verdict is not None
             case events.OutputLost():
                 self.lost_bytes += event.size
             case events.Stopping():
@@ -176,6 +188,7 @@ class RunState:
                 self.stopping = event
                 if self.attempt and not self.attempt.end:
                     self.attempt.cause = self.attempt.cause or event.reason
+                    self.attempt.stopping_at = self.attempt.stopping_at or time
             case events.AttemptEnded() if self.attempt:
                 self.attempt.end, self.attempt.ended_at = event, time
                 self.stopping = self.stopping if self.stop_requested else None

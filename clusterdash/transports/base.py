@@ -8,13 +8,17 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
+from clusterdash.errors import HostError
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
 
 _MAX_COMPLAINT = 8192
+
+# Asks the user a "secret" or a "confirm" question. None: there is nobody to ask, or they declined.
+Prompter = Callable[[str, str], Coroutine[Any, Any, str | None]]
 
 
 class Refusal(NamedTuple):
@@ -24,6 +28,12 @@ class Refusal(NamedTuple):
     remedy: str = ""
     busy: bool = False  # the server turned us away unasked; trying again at once may work
     final: bool = False  # credentials or a host key were refused; trying again could lock the account
+
+
+class Refused(HostError):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(". ".join(filter(None, (refusal.reason.rstrip("."), refusal.remedy))))
+        self.refusal = refusal
 
 
 class Connection(Protocol):
@@ -37,8 +47,17 @@ class Connection(Protocol):
 
 
 class Transport:
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    signals_every_process = False  # whoever ends the job there sends SIGTERM to agent and ranks alike
+
+    def __init__(self, job: Job, prompter: Prompter | None = None) -> None:
+        self.job, self.prompter = job, prompter
+        self.lingering: list[ProcessConnection] = []
+
+    async def close(self) -> None:
+        """The run is over."""
+        for connection in self.lingering:
+            connection.kills = True
+        await asyncio.gather(*(connection.close(patience=1) for connection in self.lingering))
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         """With `fresh`, no connection that was kept from earlier may be used."""
@@ -75,6 +94,7 @@ class ProcessConnection:
         assert self._process.stderr
         self._stderr = self._process.stderr
         self._complaint = b""
+        self.kills = True  # else `close` leaves the process running
         os.set_blocking(self._stderr.fileno(), False)
         asyncio.get_running_loop().add_reader(self._stderr, self._read_stderr)
 
@@ -88,13 +108,13 @@ class ProcessConnection:
             while self._process.poll() is None and loop.time() < deadline:
                 await asyncio.sleep(0.003)
         finally:
-            if self._process.poll() is None:
+            if self._process.poll() is None and self.kills:
                 with contextlib.suppress(OSError):
                     os.killpg(self._process.pid, signal.SIGKILL)  # its group: a jump host is a second ssh
                 self._process.wait()
             if not self._stderr.closed:
                 self._read_stderr()
-            if not self._stderr.closed:
+            if not self._stderr.closed and self.kills:
                 self._close_stderr()
 
     def _read_stderr(self) -> None:

@@ -13,7 +13,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
-from clusterdash.transports.base import Connection, ProcessConnection, Refusal, Transport, last_lines
+from clusterdash.transports import ssh_config
+from clusterdash.transports.base import Connection, ProcessConnection, Prompter, Refusal, Transport, last_lines
 from clusterdash.transports.ssh_sharing import KeptConnections
 
 LOGINS_PER_SERVER = 8  # a stock sshd starts dropping connections at 10 (MaxStartups)
@@ -29,8 +30,16 @@ _REFUSALS = (
         Refusal("its host key is not known", "Log in once with ssh, check the fingerprint and accept it", final=True),
     ),
     (
+        r"Permission denied \(.*(?:password|keyboard-interactive).*\)",
+        Refusal("the login was refused: {}", "To type a password, use --transport paramiko", final=True),
+    ),
+    (
         r"Permission denied \(.*\)|Too many authentication failures",
-        Refusal("the login was refused: {}", "Set up a key (ssh-copy-id), or unlock yours (ssh-add)", final=True),
+        Refusal(
+            "the login was refused: {}",
+            "Set up a key (ssh-copy-id), or unlock yours (ssh-add, or --transport paramiko)",
+            final=True,
+        ),
     ),
     (r"Could not resolve hostname.*", Refusal("its name is not known", "Check the spelling, or ~/.ssh/config")),
     (r"Connection refused", Refusal("the connection was refused", "Check the port, and that sshd runs there")),
@@ -44,29 +53,33 @@ _REFUSALS = (
 
 
 class Ssh(Transport):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
+    def __init__(self, job: Job, prompter: Prompter | None = None) -> None:
+        super().__init__(job, prompter)
         self._per_server: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_SERVER))
         self._in_all = asyncio.Semaphore(LOGINS_IN_ALL)
         self._first_hops: dict[object, str] = {}
-        self._kept = KeptConnections.if_possible(job)
+        settings = ssh_config.flattened(job)
+        self._kept = KeptConnections.if_possible(job, settings)
+        self._reroutes = bool(re.search(r"(?im)^\s*(proxy|hostname)", settings))
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         # BatchMode does not reach the ssh that runs a ProxyJump; this does.
         env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
-        sharing = [] if fresh or not self._kept else self._kept.options(self._command(host))
-        return ProcessConnection([*self._command(host, *sharing), shlex.join(argv)], env)
+        sharing = [] if fresh or not self._kept else self._kept.options(command(self.job, host))
+        return ProcessConnection([*command(self.job, host, *sharing), shlex.join(argv)], env)
 
     def reuses(self, host: Host) -> bool:
-        return bool(self._kept and self._kept.sockets(self._command(host)))
+        return bool(self._kept and self._kept.sockets(command(self.job, host)))
 
     def discard(self, host: Host) -> None:
         if self._kept:
-            self._kept.discard(self._command(host))
+            self._kept.discard(command(self.job, host))
 
     async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
         if (len(self.job.hosts) <= LOGINS_PER_SERVER and not self.job.elastic) or self.reuses(host):
             return contextlib.nullcontext()
+        if not self._reroutes:
+            return self._turn_at(f"{host.name}:{host.port}")
         if host.identity not in self._first_hops:
             self._first_hops[host.identity] = await asyncio.to_thread(self._first_hop, host)
         return self._turn_at(self._first_hops[host.identity])
@@ -82,24 +95,28 @@ class Ssh(Transport):
         async with self._per_server[server], self._in_all:
             yield
 
-    def _command(self, host: Host, *more: str) -> list[str]:
-        job = self.job
-        command = ["ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "RemoteCommand=none", *more]
-        given = {"-F": job.ssh_config, "-i": job.ssh_identity, "-p": host.port or job.ssh_port, "-l": host.user}
-        for flag, value in [*given.items(), *(("-o", option) for option in job.ssh_options)]:
-            if value:
-                command += [flag, str(value)]
-        return [*command, "--", host.name]
-
     def _first_hop(self, host: Host) -> str:
         """The sshd that a connection to `host` meets first, as the user's configuration has it."""
-        try:
-            listing = subprocess.run(self._command(host, "-G"), capture_output=True, timeout=10, check=False).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            listing = b""
-        config = dict(line.partition(" ")[::2] for line in listing.decode(errors="replace").splitlines())
+        config = dict(line.partition(" ")[::2] for line in resolve(self.job, host).splitlines())
         proxy = config.get("proxyjump", "").split(",")[0] or config.get("proxycommand")
         return proxy or f"{config.get('hostname')}:{config.get('port')}"
+
+
+def command(job: Job, host: Host, *more: str) -> list[str]:
+    words = ["ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "RemoteCommand=none", *more]
+    given = {"-F": job.ssh_config, "-i": job.ssh_identity, "-p": host.port or job.ssh_port, "-l": host.user}
+    for flag, value in [*given.items(), *(("-o", option) for option in job.ssh_options)]:
+        if value:
+            words += [flag, str(value)]
+    return [*words, "--", host.name]
+
+
+def resolve(job: Job, host: Host) -> str:
+    """Every setting that applies to `host`, a line each."""
+    try:
+        return subprocess.run(command(job, host, "-G"), capture_output=True, timeout=10).stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
 
 
 TRANSPORT = Ssh

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import pwd
 import re
 import socket
 import zlib
 from collections.abc import Sequence
 
 from clusterdash.job.model import Job
+from clusterdash.transports import ssh_config
 
 # A socket's path may have 104 bytes on macOS. Ours has a prefix, ssh's hash, and while it is made a suffix.
 _MAX_DIRECTORY = 103 - 11 - 40 - 17
@@ -22,13 +22,9 @@ class KeptConnections:
         self._directory, self._setup, self._seconds = directory, setup, seconds
 
     @classmethod
-    def if_possible(cls, job: Job) -> KeptConnections | None:
-        """None if the user's own configuration shares connections, or no private place takes a socket."""
-        dot_ssh = os.path.expanduser("~/.ssh")
-        with contextlib.suppress(KeyError):
-            dot_ssh = os.path.join(pwd.getpwuid(os.getuid()).pw_dir, ".ssh")  # ssh does not go by $HOME
-        configs = _config_files([job.ssh_config] if job.ssh_config else [f"{dot_ssh}/config", "/etc/ssh/ssh_config"])
-        settings = "\n".join([*configs.values(), *job.ssh_options])
+    def if_possible(cls, job: Job, settings: str) -> KeptConnections | None:
+        """None if the user's own `settings` share connections, or no private place takes a socket."""
+        dot_ssh = f"{ssh_config.home()}/.ssh"
         directory = next(filter(_takes_sockets, (os.environ.get("XDG_RUNTIME_DIR", ""), dot_ssh)), None)
         if job.ssh_keep < 1 or not directory or re.search(r"(?im)^\s*control(master|path)", settings):
             return None
@@ -56,21 +52,9 @@ class KeptConnections:
         return f"{self._directory}/cd{zlib.crc32(os.fsencode(self._setup + repr(command))):08x}"
 
 
-def _config_files(paths: list[str]) -> dict[str, str]:
-    """The text of each, and of all that they include."""
-    texts: dict[str, str] = {}
-    for path in paths:
-        with contextlib.suppress(OSError), open(path, errors="replace") as file:
-            if path not in texts:
-                texts[path] = file.read()
-                for pattern in " ".join(re.findall(r"(?im)^\s*include[\s=]+(.*)", texts[path])).split():
-                    paths += glob.glob(os.path.join(os.path.dirname(path), os.path.expanduser(pattern.strip('"'))))
-    return texts
-
-
 def _changed_at(path: str) -> int | None:
     with contextlib.suppress(OSError):
-        return os.stat(os.path.expanduser(path)).st_ctime_ns
+        return os.stat(ssh_config.expand_home(path)).st_ctime_ns
     return None
 
 

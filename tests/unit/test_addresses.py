@@ -33,7 +33,7 @@ def test_the_users_interface_wins():
 
 
 def test_each_host_gets_its_own_name_for_the_network_that_works():
-    reached = [{1: {"192.0.2.2": "192.0.2.1"}}, {0: {"192.0.2.1": "192.0.2.2"}}]
+    reached = [{1: {"192.0.2.2": ["192.0.2.1", 0]}}, {0: {"192.0.2.1": ["192.0.2.2", 0]}}]
     routes = addresses.choose([offered(JOB, A), offered(JOB, B)], reached, [A, B])
     assert routes == [("192.0.2.1", "eth0"), ("192.0.2.2", "eno1")]
 

@@ -1,0 +1,73 @@
+"""Runs in each Python rank, as sitecustomize, so that its stack can be asked for. It then steps out of sight.
+
+A sleeping thread answers through a FIFO, so no call of the program's is interrupted. If native code holds the
+GIL, the agent signals that same thread, and faulthandler answers. Nothing here may ever break a rank.
+"""
+
+import os
+import sys
+
+VARIABLE = "CLUSTERDASH_STACKS"
+
+
+def arm(prefix: str) -> None:
+    import _signal  # type: ignore[import-not-found]
+    import _thread
+    import faulthandler
+
+    path, main_thread = f"{prefix}{os.getpid()}", _thread.get_ident()
+
+    def answer() -> None:
+        import linecache
+
+        frames, frame = [], sys._current_frames().get(main_thread)
+        while frame:
+            file, line = frame.f_code.co_filename, frame.f_lineno or 0
+            frames.append(
+                "\0".join((file, str(line), frame.f_code.co_name, linecache.getline(file, line).strip()[:200]))
+            )
+            frame = frame.f_back
+        with open(path + ".draft", "w", encoding="utf-8", errors="replace") as draft:
+            draft.write("\n".join(frames[:200]))
+        os.replace(path + ".draft", path + ".stack")
+
+    def serve() -> None:
+        try:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, set(_signal.valid_signals()) - {_signal.SIGURG})
+            with open(path + ".armed", "w") as armed:
+                armed.write(f"{getattr(_thread, 'get_native_id', int)()} {dump}")
+            while True:
+                os.close(os.open(path + ".ask", os.O_RDONLY))
+                answer()
+        except Exception:
+            pass
+
+    os.mkfifo(path + ".ask")
+    dump = os.open(path + ".dump", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.register(_signal.SIGURG, dump)  # ignored by default, so it is harmless even after an exec
+    _thread.start_new_thread(serve, ())
+
+
+def _step_aside() -> None:
+    """Take our directory off the search paths, and run the user's own sitecustomize."""
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    rest = [entry for entry in os.environ.pop("PYTHONPATH", here).split(os.pathsep) if entry != here]
+    if rest:
+        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+if __name__ == "sitecustomize":
+    try:  # noqa: SIM105
+        arm(os.environ.pop(VARIABLE))
+    except Exception:
+        pass
+    _step_aside()

@@ -1,0 +1,31 @@
+"""A login's questions, asked at the terminal."""
+
+from __future__ import annotations
+
+import getpass
+import os
+
+from clusterdash.console.terminal import in_foreground
+from clusterdash.runs.follow import Follower
+from clusterdash.text import plain
+
+
+def ask(kind: str, text: str) -> str | None:
+    """None if nobody is there. Host keys are confirmed only in the TUI: headless, an unknown one is refused."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            if kind == "confirm" or os.environ.get("CI") or not in_foreground(terminal.fileno()):
+                return None
+        return getpass.getpass(plain(text).rstrip() + " ")
+    except (OSError, EOFError):
+        return None
+
+
+async def terminal_prompter(kind: str, text: str) -> str | None:
+    return ask(kind, text)
+
+
+def answer_at_terminal(follower: Follower) -> None:
+    while follower.line and follower.line.prompts:
+        prompt = follower.line.prompts.pop(0)
+        follower.send("prompt_answer", id=prompt["id"], answer=ask(prompt["kind"], prompt["text"]))

@@ -1,0 +1,138 @@
+"""What `doctor` makes of the hosts' answers. Equal answers fold, so that only the odd host stands out."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from clusterdash.hosts.names import fold
+from clusterdash.text import count, size
+
+OK, WARNING, ERROR = "ok", "warning", "error"
+_FRAMEWORKS = {"torch": "torch", "deepspeed": "deepspeed", "horovod": "horovod"}
+_MLX_BACKENDS = ("ring", "nccl", "jaccl", "jaccl-ring")
+_SMALL_SHM, _LOW_DISK, _FEW_FILES, _MAX_SKEW = 1 << 30, 2 << 30, 1024, 2.0
+
+Answers = Mapping[str, Mapping[str, Any]]  # by host
+
+
+class Finding(NamedTuple):
+    check: str
+    level: str
+    hosts: Sequence[str]
+    text: str
+    remedy: str = ""
+
+
+def merged(findings: Iterator[Finding] | Sequence[Finding]) -> list[Finding]:
+    together: dict[tuple[str, str, str, str], list[str]] = {}
+    for finding in findings:
+        together.setdefault((finding.check, finding.level, finding.text, finding.remedy), []).extend(finding.hosts)
+    order = list(dict.fromkeys(key[0] for key in together))
+    found = [Finding(check, level, hosts, text, remedy) for (check, level, text, remedy), hosts in together.items()]
+    return sorted(found, key=lambda finding: (order.index(finding.check), finding.level != OK))
+
+
+def versions(answers: Answers, backend: str, script_uses: Sequence[str]) -> Iterator[Finding]:
+    """`script_uses` are the frameworks that the script imports, which every host must then have."""
+    needed = {*script_uses, *filter(None, [_FRAMEWORKS.get(backend) if backend != "torch" else None])}
+    needed |= {"mlx"} if backend in _MLX_BACKENDS else set()
+    names = dict.fromkeys([*(name for answer in answers.values() for name in answer["versions"]), *needed])
+    for name in names:
+        found = {host: answer["versions"].get(name) for host, answer in answers.items()}
+        usual = statistics.mode([version for version in found.values() if version] or [None])
+        for host, version in found.items():
+            if not version:
+                level = ERROR if name in needed else WARNING
+                yield Finding(name, level, [host], "not installed", "Install it there, or name another --python")
+            elif version != usual:
+                level = ERROR if name == "nccl" else WARNING
+                yield Finding(name, level, [host], version, f"The others have {usual}. Install the same everywhere")
+            else:
+                yield Finding(name, OK, [host], version)
+
+
+def script(answers: Answers) -> Iterator[Finding]:
+    digests = {host: answer["script"] for host, answer in answers.items() if answer["script"]}
+    usual = statistics.mode(digests.values()) if digests else None
+    for host, digest in digests.items():
+        if digest == usual:
+            yield Finding("script", OK, [host], f"sha256 {digest}")
+        else:
+            yield Finding(
+                "script", ERROR, [host], f"differs: sha256 {digest}", "Copy it there again, or launch with --sync"
+            )
+
+
+def gpus(host: str, answer: Mapping[str, Any]) -> Iterator[Finding]:
+    cards, ranks = answer.get("gpus", ()), answer["ranks"]
+    if not cards:
+        note = answer.get("gpu_note", "no NVIDIA GPU")
+        yield Finding("gpus", ERROR if note.startswith("NVML") or answer["needs_gpus"] else OK, [host], note, "")
+        return
+    text = f"{count(len(cards), 'GPU')} ({cards[0].get('name')}) for {count(ranks, 'rank')}"
+    yield Finding("gpus", *((ERROR, [host], text, "Lower its slots") if ranks > len(cards) else (OK, [host], text, "")))
+    for index, card in enumerate(cards):
+        if card.get("error") or (card.get("ecc") or [0, 0])[1]:
+            trouble = card.get("error") or "uncorrected ECC errors"
+            yield Finding("gpus", ERROR, [host], f"GPU {index}: {trouble}", "Reboot the host, or --exclude that GPU")
+        if card.get("holders"):
+            text = f"GPU {index} is held by {', '.join(card['holders'][:3])}"
+            yield Finding("gpus", WARNING, [host], text, "Wait for it, or --exclude that GPU")
+
+
+def resources(host: str, answer: Mapping[str, Any]) -> Iterator[Finding]:
+    def check(name: str, short: object, trouble: str, remedy: str, fine: str = "enough") -> Finding:
+        return Finding(name, WARNING, [host], trouble, remedy) if short else Finding(name, OK, [host], fine)
+
+    orphans, others = answer["orphans"], answer["other_runs"]
+    yield check("leftovers", orphans, ", ".join(orphans[:4]) + " ..." * (len(orphans) > 4), "Kill them by pid", "none")
+    if others:
+        yield Finding("leftovers", WARNING, [host], f"{count(others, 'other run')} at work", "See clusterdash ls")
+    if shm := answer["shm"]:
+        remedy = "Data loaders and NCCL need more: enlarge it (docker run --shm-size), or clear it"
+        yield check("/dev/shm", shm[0] < _SMALL_SHM, f"{size(shm[0])} free", remedy)
+    if disk := answer["disk"]:
+        yield check("disk", disk[0] < _LOW_DISK, f"{size(disk[0])} free", "Make room for checkpoints")
+    memlock, files = answer["memlock"], answer["open_files"]
+    limited = 0 <= memlock < 1 << 40
+    remedy = "RDMA needs `ulimit -l unlimited`: see /etc/security/limits.conf"
+    yield check(
+        "locked memory",
+        limited and answer["infiniband"],
+        size(memlock),
+        remedy,
+        size(memlock) if limited else "unlimited",
+    )
+    yield check("open files", 0 <= files < _FEW_FILES, str(files), "Raise `ulimit -n`", str(files))
+
+
+def clocks(answers: Answers) -> Iterator[Finding]:
+    usual = statistics.median_low(answer["skew"] for answer in answers.values())
+    for host, answer in answers.items():
+        if abs(off := answer["skew"] - usual) > _MAX_SKEW:
+            yield Finding(
+                "clock", WARNING, [host], f"{off:+.0f} s from the others", "Turn on NTP: files and TLS go by it"
+            )
+        else:
+            yield Finding("clock", OK, [host], f"within {_MAX_SKEW:g} s")
+
+
+def network(reached: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Iterator[Finding]:
+    """`reached[a][b]` has the seconds that it took from a to b, by b's interface."""
+    times: dict[str, list[float]] = {}
+    hosts_on: dict[str, set[str]] = {}
+    for source, targets in reached.items():
+        if blocked := [target for target, ways in targets.items() if not ways]:
+            remedy = "Ranks connect on arbitrary ports: open the firewall between the hosts"
+            yield Finding("network", ERROR, [source], f"cannot reach {fold(blocked)}", remedy)
+        for target, ways in targets.items():
+            for interface, seconds in ways.items():
+                times.setdefault(interface, []).append(seconds)
+                hosts_on.setdefault(interface, set()).add(target)
+    for interface, seconds_taken in times.items():
+        hosts = [host for host in reached if host in hosts_on[interface]]
+        pairs = f"{len(seconds_taken)} of {len(hosts) * (len(reached) - 1)} pairs"
+        latency = f"{statistics.median(seconds_taken) * 1000:.1f} ms to connect (worst {max(seconds_taken) * 1000:.1f})"
+        yield Finding("network", OK, hosts, f"reached on {interface}: {pairs}, {latency}")

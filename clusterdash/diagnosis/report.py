@@ -1,0 +1,81 @@
+"""A run as Markdown, for a bug tracker."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Mapping
+
+from clusterdash import __version__
+from clusterdash.agent.wire import STDERR, STDOUT
+from clusterdash.hosts.names import fold
+from clusterdash.job import secrets
+from clusterdash.runs.directory import STREAM_FILES, Run
+from clusterdash.runs.narration import final_report, narrate
+from clusterdash.runs.state import AttemptState
+from clusterdash.text import duration, last_redraw, plain
+
+_TAIL_LINES, _TAIL_BYTES, _TIMELINE = 30, 16 << 10, 200
+_PLAN = ("backend", "transport", "python", "cwd", "nnodes", "nproc_per_node", "max_restarts", "grace", "preload")
+
+
+def write(path: str, environ: Mapping[str, str]) -> str:
+    run, timeline = Run(path), []
+    state = run.state
+    for when, event in run.read_events():
+        state.apply(when, event)
+        if text := narrate(state, event):
+            timeline.append(f"{duration(when - state.started_at):>8}  {text}")
+    job = state.created.job
+    plan = [f"command: {shlex.join(job['command'])}", f"hosts: {fold(state.hosts)}", f"ranks: {len(state.ranks)}"]
+    plan += [f"{key}: {job[key]}" for key in _PLAN if job.get(key)]
+    plan.append(f"variables, by name: {' '.join([*job['env'], *job['forwarded']]) or 'none'}")
+    if len(timeline) > _TIMELINE:
+        timeline[_TIMELINE // 2 : -_TIMELINE // 2] = ["     ..."]
+    sections = [
+        f"# Run {state.id}: {run.condition()}\n\nReported by clusterdash {__version__}.",
+        "## Plan",
+        _block(plan),
+    ]
+    if state.finished:
+        sections += ["## Verdict", _block([final_report(run)])]
+    sections += ["## Timeline", _block(timeline), *_restarts(state.attempts), *_log_tails(run)]
+    return secrets.mask_text(plain("\n\n".join(sections)), job, environ)
+
+
+def _restarts(attempts: list[AttemptState]) -> list[str]:
+    """Time lost is from a round's first trouble until the next round's ranks run. Steps redone come on top."""
+    rows = []
+    for before, after in itertools.pairwise(attempts):
+        first = min(
+            (rank.exited_at or after.started_at for rank in before.exits if rank.state != "done"),
+            default=after.started_at,
+        )
+        trouble = min(first, before.stopping_at or first)
+        why = before.end.verdict["summary"] if before.end and before.end.verdict else before.cause
+        rows.append(f"round {before.round} to {after.round}: {after.started_at - trouble:.1f} s lost ({why})")
+    return ["## Time lost to restarts", _block(rows)] if rows else []
+
+
+def _log_tails(run: Run) -> list[str]:
+    state, sections = run.state, []
+    ours = [rank.rank for rank in state.ranks if rank.ours]
+    blamed = [state.verdict["rank"], *state.verdict["victims"][:1]] if state.verdict else []
+    for rank in dict.fromkeys([*blamed, *ours[:1]]):
+        for stream in (STDERR, STDOUT):
+            path = run.log_path(len(state.attempts) - 1, rank, stream)
+            if os.path.exists(path):
+                with open(path, "rb") as log:
+                    cut = log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+                    lines = log.read().rstrip(b"\n").split(b"\n")[bool(cut) :][-_TAIL_LINES:]
+                tail = [last_redraw(line).decode(errors="replace") for line in lines]
+                sections += [f"## End of rank {rank}'s {STREAM_FILES[stream]}", _block(tail)]
+    return sections
+
+
+def _block(lines: list[str]) -> str:
+    text = plain("\n".join(lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"

@@ -1,0 +1,136 @@
+# What a failed rank's last words mean. The first entry that matches wins.
+#
+#   pattern    a Python regular expression, matched without regard to case against the final error
+#   signals    or these signals, if clusterdash did not send them
+#   needs      evidence from the host that has to be there too: oom_kill, shm_full, xid
+#   symptom    the trouble is another rank's. "gone": it has left; "silent": it has stopped answering
+#   hopeless   no restart can mend it
+#   hardware   the host should sit out
+#   unsure     the words fit, but prove little
+
+- cause: garbled collective
+  pattern: Tried to allocate more than 1EB
+  symptom: gone
+  advice: The size is garbage from a failed or mismatched collective. Look for the rank that failed first.
+
+- cause: GPU memory
+  pattern: (CUDA|HIP|MPS backend) (error. )?out of memory|torch\.(cuda\.)?OutOfMemoryError|CommandBufferCallbackErrorOutOfMemory|\[metal::malloc\]|CUBLAS_STATUS_ALLOC_FAILED
+  advice: >-
+    Use a smaller batch, and see whether another process holds the GPU (clusterdash doctor). If much is reserved
+    but unused, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.
+
+- cause: GPU hardware
+  pattern: uncorrectable (ECC|NVLink) error|ECC_UNCORRECTABLE|NVRM. Xid|fallen off the bus|GPU is lost
+  hardware: true
+  advice: &hardware Restarting on this GPU tends to fail again. Reboot the host, or leave it out with --exclude.
+
+- cause: GPU hardware
+  pattern: CUDA error|cuda(Error|Stream)
+  needs: xid
+  hardware: true
+  advice: *hardware
+
+- cause: host memory
+  signals: [SIGKILL]
+  pattern: killed by signal. Killed|exited unexpectedly
+  needs: oom_kill
+  advice: >-
+    The kernel's OOM killer ended it: this is the host's RAM, not the GPU's. Use fewer data-loader workers or
+    less CPU offload, or raise the job's memory limit.
+
+- cause: shared memory
+  pattern: insufficient shared memory|unable to write to file </torch_|unable to allocate shared memory|killed by signal. Bus error|No space left on device.*/dev/shm|shared memory segment /dev/shm
+  advice: &shm /dev/shm is full or too small. Enlarge it (docker run --shm-size), or clear what killed jobs left there.
+
+- cause: shared memory
+  signals: [SIGBUS]
+  pattern: No space left on device
+  needs: shm_full
+  advice: *shm
+
+- cause: full disk
+  pattern: No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing file|unexpected pos \d+ vs \d+
+  advice: Free the volume that the job writes to, or keep fewer checkpoints.
+
+- cause: bus error
+  signals: [SIGBUS]
+  unsure: true
+  advice: Most often /dev/shm is too small, or a mapped file was cut short.
+
+- cause: missing module
+  pattern: ^ModuleNotFoundError|python[\d.]*. No module named|Ninja is required to load
+  hopeless: true
+  advice: Check that --python is the interpreter you mean, then install it on that host. clusterdash doctor compares the hosts.
+
+- cause: syntax error
+  pattern: ^(SyntaxError|IndentationError|TabError)
+  hopeless: true
+  advice: Mend the script. If it runs elsewhere, this host's Python is older.
+
+- cause: wrong arguments
+  pattern: 'error: (unrecognized arguments|the following arguments are required|argument )'
+  hopeless: true
+  advice: Check the script's arguments. Under deepspeed it must accept --local_rank, or be given --no-local-rank.
+
+- cause: missing code
+  pattern: can't open file|^clusterdash. cannot run
+  hopeless: true
+  advice: Put the code at the same path on every host, or send it with --sync.
+
+- cause: port in use
+  pattern: Address already in use|EADDRINUSE|server socket has failed to listen|Couldn't bind socket
+  advice: Another process has the port. Leave out --master-port to get a free one, or look for leftovers with clusterdash doctor.
+
+- cause: more ranks than GPUs
+  pattern: invalid device ordinal|Duplicate GPU detected|both on CUDA device
+  hopeless: true
+  advice: Start no more ranks on a host than it has visible GPUs.
+
+- cause: wrong interface
+  pattern: connect \[127\.0\.1\.1\]|remote=\[127\.0\.1\.1|Unable to find address for
+  advice: Unset GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME, so that each host gets the interface that was tested.
+
+- cause: locked memory
+  pattern: ibv_(reg_mr|create_cq|create_qp)\w* failed
+  advice: Raise the limit on locked memory (ulimit -l) for logins on that host.
+
+- cause: mismatched collectives
+  pattern: 'message truncated ?:|Mismatched collective detected'
+  advice: The ranks make different calls, or differ in their NCCL settings or versions.
+
+- cause: Thunderbolt RDMA
+  pattern: Changing queue pair to RTR failed|Couldn't allocate protection domain|No IPv4-mapped GID
+  advice: Turn off Thunderbolt Bridge. If no protection domain can be had, reboot that Mac.
+
+- cause: RDMA fabric
+  pattern: NET/IB.*Got completion.*(error |status=)12\b
+  symptom: gone
+  advice: At the start, check NCCL_IB_GID_INDEX. In mid-run it usually means that a peer has died.
+
+- cause: collective timeout
+  pattern: collective operation timeout|watchdog got stuck for|Received a dump signal|Timed out waiting \d+ms for|Caused GPU Timeout Error|CommandBufferCallbackErrorTimeout
+  symptom: silent
+  advice: Some rank never made the call. With --hang-timeout below the framework's own, its stack is taken in time.
+
+- cause: peer gone
+  pattern: Connection (closed|reset) by (remote )?peer(?!.*(urllib|requests|botocore|http))|Connection closed by localRank|ncclRemoteError|failed to recv, got 0 bytes|TCPStore server has shut down|Horovod has been shut down|HorovodInternalError|gloo::IoException|gloo/transport.*(Broken pipe|error)|\[ring\] (Too many|connection to a peer|Receiving from|Sending to)|MPI_ERR_PROC_FAILED
+  symptom: gone
+  advice: Its peer went away without a word. Look at the last lines of the other ranks.
+
+- cause: cannot connect
+  pattern: client socket has (failed to connect|timed out)|socket(Start|Poll)Connect|connectFullMesh failed|Timed out initializing process group|\[(ring|jaccl)\] Couldn't connect
+  symptom: silent
+  advice: Either the rank that it dials never came up, or a firewall is in the way. Try clusterdash doctor.
+
+- cause: NCCL error
+  pattern: unhandled system error|ncclSystemError|ncclInternalError|internal error - please report
+  unsure: true
+  advice: This only wraps the real error. Run again with NCCL_DEBUG=WARN, and read the WARN line.
+
+- cause: segmentation fault
+  signals: [SIGSEGV, SIGILL, SIGFPE]
+  advice: Native code crashed in the call at the end of the stack. Check that compiled extensions match the framework's version.
+
+- cause: killed from outside
+  signals: [SIGKILL, SIGTERM, SIGHUP, SIGINT]
+  advice: Neither clusterdash nor, as far as the host tells, the OOM killer sent this signal. Suspect a scheduler, a memory watchdog or a person.

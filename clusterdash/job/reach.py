@@ -1,0 +1,55 @@
+"""Which transport a job gets, and whether that can work from here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from clusterdash.errors import InputError
+from clusterdash.hosts.read import default_hosts
+from clusterdash.job.environment import KEY_VARIABLE
+from clusterdash.job.model import Job
+from clusterdash.job.options import Settings
+
+
+def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
+    """Add what follows from the surroundings, before the hosts are read."""
+    unlisted = not settings.keys() & {"hosts", "hostfile", "host_discovery_script"}
+    if key := settings.get("ssh_key") or environ.get(KEY_VARIABLE):
+        settings = {**({} if unlisted else {"transport": "paramiko"}), **settings, "ssh_key": key}
+    if settings.get("transport") == "ray" and unlisted:  # Ray picks the machines
+        return {**settings, "hosts": f"ray-[1-{settings.get('nnodes', [1])[-1]}]"}
+    if unlisted and environ.get("SLURM_STEP_NUM_TASKS", "1") != "1" and "SLURM_PROCID" in environ:
+        raise InputError(
+            "under srun, every task would start the whole job. Leave srun out: clusterdash calls it itself."
+        )
+    return settings
+
+
+def checked(job: Job, environ: Mapping[str, str]) -> Job:
+    allocation = environ.get("SLURM_JOB_ID") if environ.get("SLURM_JOB_NODELIST") else None
+    if not job.transport and allocation and _on_path("srun", environ):
+        nodes = {host.name for host in default_hosts(environ).hosts}
+        if job.hosts and all(host.name in nodes and not host.user and not host.port for host in job.hosts):
+            job = job._replace(transport="slurm")
+    if job.transport == "slurm" and not allocation:
+        raise InputError("--transport slurm works inside an allocation. Start one with salloc or sbatch.")
+    if job.transport == "ray":
+        from importlib.util import find_spec
+
+        if not find_spec("ray"):
+            raise InputError(
+                "--transport ray needs Ray beside clusterdash, in the cluster's version. Install the extra `ray`."
+            )
+    if job.sync:
+        from clusterdash.job.tree import scan
+
+        scan(root := os.path.expanduser(job.cwd), job.sync_limit << 20)
+        job = job._replace(
+            command=[job.command[0].replace(root + "/", "./", job.command[0].startswith(root)), *job.command[1:]]
+        )
+    return job._replace(slurm_job=allocation)
+
+
+def _on_path(program: str, environ: Mapping[str, str]) -> bool:
+    return any(os.access(os.path.join(directory, program), os.X_OK) for directory in os.get_exec_path(environ))

@@ -1,0 +1,300 @@
+"""One conformance suite over every transport, and then what is particular to each."""
+
+import hashlib
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness import CLUSTERDASH, by_rank, wait_for
+from tests.lab import FRAMEWORK_PYTHON, SCRIPT
+
+RAY = str(Path(sys.executable).with_name("ray"))
+TWO = ("--hosts", "node[1-2]")
+
+
+def allocate(lab, user, nodes=2):
+    """Put the user inside an allocation, and take away ssh."""
+    lab("slurm")
+    (lab.home("head") / ".ssh/id_ed25519").unlink()
+    granted = user.shell("salloc", f"-N{nodes}", "--no-shell", "--no-kill").stderr
+    job = re.search(r"allocation (\d+)", granted)[1]
+    user.env.update(SLURM_JOB_ID=job, SLURM_JOB_NODELIST=f"node[1-{nodes}]", SLURM_LABELIO="1")
+
+
+def start_ray(lab, user):
+    quiet = [
+        "env",
+        "RAY_USAGE_STATS_ENABLED=0",
+        RAY,
+        "start",
+        "--num-cpus=2",
+        "--num-gpus=2",
+        "--object-store-memory=80000000",
+    ]
+    head = [
+        "--head",
+        "--port=6379",
+        "--include-dashboard=false",
+        "--disable-usage-stats",
+        "--node-ip-address=10.77.1.1",
+    ]
+    for host, flags in (("node1", head), ("node2", ["--address=10.77.1.1:6379", "--node-ip-address=10.77.1.2"])):
+        subprocess.run(
+            [SCRIPT, "on", host, *quiet, *flags], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+    user.move_to("node1")
+    user.env.update(RAY_ADDRESS="10.77.1.1:6379", RAY_USAGE_STATS_ENABLED="0")
+
+
+def ours(lab):
+    words = ("clusterdash-agent", "family.py", "sleep 600", "clusterdash-")
+    return [
+        thing
+        for things in lab.leftovers().values()
+        for thing in things
+        if any(word in thing for word in words) and "ray" not in thing
+    ]
+
+
+@pytest.fixture(params=["ssh", "paramiko", "slurm", "ray", "command"])
+def reach(request, lab, user):
+    """The options that start two hosts through that transport."""
+    if request.param == "slurm":
+        allocate(lab, user)
+        return ()
+    if request.param == "ray":
+        start_ray(lab, user)
+        return ("--transport", "ray", "--nnodes", "2", "--nproc-per-node", "1")
+    if request.param == "command":
+        return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
+    return ("--transport", request.param, *TWO)
+
+
+def test_conformance(lab, user, reach):
+    lines = by_rank(user.run(*reach, user.program("ddp.py")).stdout)
+    assert sorted(line[0].split()[:2] for line in lines.values()) == [["node1", "sum=3"], ["node2", "sum=3"]]
+
+    echo = user.script(
+        "import hashlib, random\nsys.stdout.buffer.write(random.Random(RANK).randbytes(2_000_000))\nprint(hashlib.md5(sys.stdin.buffer.read()).hexdigest(), file=sys.stderr)"
+    )
+    given = bytes(range(256)) * 1000
+    user.run(*reach, echo, input=given, text=False)
+    for rank in (0, 1):
+        assert user.log(rank) == random.Random(rank).randbytes(2_000_000)
+        assert user.log(rank, "stderr").strip().decode() == hashlib.md5(given).hexdigest()
+
+    client = user.start(*reach, user.program("family.py"))
+    client.expect("pids", 2)
+    user.run("stop")
+    wait_for(lambda: not ours(lab), 10, lambda: ours(lab))
+
+    # An engine that hears nothing for too long drops its connections and makes new ones.
+    client = user.start(*reach, "--heartbeat-timeout", "1", user.program("pulse.py"))
+    client.expect("beat 3\n", 2)
+    (agent,) = [str(pid) for pid, line in lab.processes("node2").items() if line.endswith("clusterdash-agent")]
+    lab("on", "node2", "kill", "-STOP", agent)
+    client.expect("nobody hears it; waiting")
+    wait_for(lambda: sum(line.endswith("clusterdash-agent") for line in lab.processes("node2").values()) > 1)
+    lab("on", "node2", "kill", "-CONT", agent)
+    client.expect("is connected")
+    user.write("go", "")
+    assert client.wait() == 0
+    for lines in by_rank(client.stdout).values():
+        assert lines[1:] == [*(f"beat {n}" for n in range(len(lines) - 2)), f"end {len(lines) - 2}"]
+    wait_for(lambda: not ours(lab), 10, lambda: ours(lab))
+
+
+PARAMIKO = ("--no-tui", "--transport", "paramiko")
+
+
+@pytest.mark.parametrize("method", ["PasswordAuthentication", "KbdInteractiveAuthentication"])
+def test_a_password_is_asked_once_and_kept_nowhere(lab, user, method):
+    hashed = subprocess.check_output(["openssl", "passwd", "-6", "open sesame"], text=True).strip()
+    for host in lab.hosts:
+        passwd = lab.directory / host / "passwd"
+        passwd.write_text(passwd.read_text().replace("root:x:", f"root:{hashed}:"))
+        (lab.directory / host / "sshd_config").write_text(
+            f"{method} yes\nPermitRootLogin yes\nPubkeyAuthentication no\nPasswordAuthentication no"
+        )
+        lab("crash", host)
+        lab("boot", host)
+    assert "--transport paramiko" in user.run(*TWO, "true", status=1).stderr
+    assert "only at a terminal" in user.run(*PARAMIKO, *TWO, "true", status=1, start_new_session=True).stderr
+    terminal = user.terminal(*PARAMIKO, "--hosts", "node[1-4]", "hostname")
+    for number, password in enumerate(("a slip", "open sesame"), 1):
+        wait_for(lambda number=number: terminal.text.count("Password:") == number, what=lambda: terminal.text)
+        terminal.type(password + "\n")
+    assert terminal.wait() == 0 and "[3] node4" in terminal.text and terminal.text.count("Password:") == 2
+    assert b"sesame" not in b"".join(
+        [terminal.raw, *(path.read_bytes() for path in user.runs.rglob("*") if path.is_file())]
+    )
+
+
+def test_encrypted_keys_keys_as_text_and_no_ssh_program(lab, user):
+    key = lab.home("head") / ".ssh/id_ed25519"
+    text = key.read_text()
+    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "my phrase", "-f", key], check=True, capture_output=True)
+    terminal = user.terminal(*PARAMIKO, *TWO, "hostname")
+    terminal.expect("Passphrase for")
+    terminal.type("my phrase\n")
+    assert terminal.wait() == 0 and terminal.text.count("Passphrase") == 1
+    key.unlink()
+    bare = ("env", "PATH=/nowhere", f"CLUSTERDASH_SSH_KEY={text}", CLUSTERDASH)
+    assert user.shell(*bare, *TWO, "--python", FRAMEWORK_PYTHON, "hostname").stdout.count("node") == 2
+    assert not any(text.split()[5].encode() in path.read_bytes() for path in user.runs.rglob("*") if path.is_file())
+
+
+def test_paramiko_follows_the_ssh_config_and_checks_host_keys(lab, user):
+    dot_ssh = lab.home("head") / ".ssh"
+    (dot_ssh / "id_ed25519").rename(dot_ssh / "work key")
+    (dot_ssh / "config").write_text('Include more.conf\nHost *\n  IdentityFile "~/.ssh/work key" # not the default\n')
+    (dot_ssh / "more.conf").write_text(
+        "Host alias\n  HostName node2\n  User root\n  Port 22\n  ProxyJump node4,node3\n"
+    )
+    subprocess.run(["ssh-keygen", "-H", "-f", dot_ssh / "known_hosts"], check=True, capture_output=True)
+    args = (*PARAMIKO, "--hosts", "alias", "sh", "-c", "echo $(hostname) ${SSH_CLIENT%% *}")
+    assert user.run(*args).stdout == "[0] node2 10.77.1.3\n"
+    real, other = ((lab.directory / name).read_text() for name in ("host_key.pub", "id_ed25519.pub"))
+    (dot_ssh / "known_hosts").write_text(f"@cert-authority * {other}node?,!node2,!node1 {real}node1 {other}")
+    refusals = user.run(*PARAMIKO, "--hosts", "node[1-3]", "true", status=1).stderr
+    assert "node1: its host key has changed" in refusals and re.search(
+        r"node2: its host key \(SHA256:.*\) is not known", refusals
+    )
+    assert "node3" not in refusals
+
+
+SAVES = """
+    def say(number, _):
+        print("got", signal.Signals(number).name)
+        if number == signal.SIGTERM:
+            signal.signal(number, signal.SIG_IGN)
+            time.sleep(2)
+            print("saved")
+            sys.exit()
+    signal.signal(signal.SIGTERM, say)
+    signal.signal(signal.SIGUSR1, say)
+    print("ready", os.environ["SLURM_PROCID"], "of", os.environ["SLURM_NTASKS"])
+    time.sleep(600)
+"""
+
+
+def test_the_documented_sbatch_script_with_signals_and_attach(lab, user):
+    lab("slurm")
+    (lab.home("head") / ".ssh/id_ed25519").unlink()
+    page = (Path(__file__).parents[2] / "docs/transports.md").read_text()
+    user.write("job.sbatch", re.search(r"```sh\n(#!/bin/bash\n#SBATCH.*?)```", page, re.DOTALL)[1])
+    user.script(SAVES, "train.py")
+    user.env["PATH"] += f":{Path(CLUSTERDASH).parent}"
+    job = user.shell("sbatch", "--parsable", "job.sbatch").stdout.strip()
+    wait_for(lambda: list(user.cwd.glob("runs/*/attempt-0")), 60)
+    viewer = user.start("attach", "--log-dir", "runs")
+    viewer.expect("ready 1 of 2")
+    viewer.expect("ready 0 of 2")
+    for times, flags in ((2, ["--batch"]), (4, [])):
+        user.shell("scancel", "--signal=USR1", *flags, job)
+        viewer.expect("got SIGUSR1", times)
+    user.shell("scancel", job)
+    assert viewer.wait() == 1 and viewer.stdout.count("saved") == 2
+    wait_for(lambda: not ours(lab), 10, lambda: ours(lab))
+
+
+def test_restarts_and_spares_inside_an_allocation(lab, user):
+    allocate(lab, user, 3)
+    client = user.start("--nnodes", "2:2", "--heartbeat-timeout", "2", user.program("pulse.py"))
+    client.expect("beat 3\n", 2)
+    lab("crash", "node2")
+    client.expect("up on node3")
+    user.write("go", "")
+    assert client.wait() == 0
+
+
+def test_horovod_on_ray_from_python_and_what_ray_cannot_give(lab, user):
+    start_ray(lab, user)
+    user.write(
+        "caller.py",
+        f"""
+        import clusterdash, os
+        def work():
+            import horovod.torch as hvd, torch
+            hvd.init()
+            total = hvd.allreduce(torch.ones(1), op=hvd.Sum).item()
+            return hvd.cross_rank(), hvd.local_rank(), total, sorted(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+        result = clusterdash.run(work, transport="ray", nnodes=2, backend="horovod", python="{FRAMEWORK_PYTHON}")
+        print(list(result.return_values.values()))
+    """,
+    )
+    expected = [(node, local, 4.0, ["0", "1"]) for node in (0, 1) for local in (0, 1)]
+    assert user.shell(sys.executable, "caller.py").stdout == f"{expected}\n"
+    refusal = user.run("--transport", "ray", "--nnodes", "3", "--ray-timeout", "4", "true", status=1).stderr
+    assert "Ray found no further node with CPU=1, GPU=2" in refusal
+    user.run("--detach", "--transport", "ray", "--hosts", "node2", "sleep", "600")
+    lab("on", "node1", "kill", "-9", str(user.events("EngineStarted")[0]["pid"]))
+    wait_for(lambda: not ours_on(lab, "node2"), 60, lambda: ours_on(lab, "node2"))  # the actor ends with the engine
+
+
+def ours_on(lab, host):
+    return [line for line in lab.processes(host).values() if line.endswith(("clusterdash-agent", "sleep 600"))]
+
+
+@pytest.fixture
+def project(user):
+    """A working directory in the login host's own /tmp, which the others cannot see."""
+    with tempfile.TemporaryDirectory(dir="/tmp", prefix="my project ") as directory:
+        user.cwd = Path(directory)
+        yield user.cwd
+
+
+def test_sync(lab, user, project):
+    user.write(".gitignore", "data/\n*.log\n")
+    user.write("lib/.gitignore", "!keep.log\n")
+    for name in ("data/big", "a.log", "lib/keep.log", "lib/old.py", "notes", ".git/HEAD", "env/pyvenv.cfg"):
+        user.write(name, "1")
+    (project / "link").symlink_to("notes")
+    script = user.script("""
+        print(sorted(os.path.join(folder, name)[2:] for folder, _, names in os.walk(".") for name in names), open("link").read())
+        open("checkpoint", "w").write("theirs")
+        time.sleep(float(sys.argv[1]))
+    """)
+    first = user.run("--sync", *TWO, script, "0")
+    assert by_rank(first.stdout)[1] == [
+        f"{['.gitignore', 'job.py', 'lib/.gitignore', 'lib/keep.log', 'lib/old.py', 'link', 'notes']} 1"
+    ]
+    copy = Path(re.search(r"syncing to (\S*node2\S*):", first.stderr)[1])
+
+    (project / "lib/old.py").unlink()
+    user.write("notes", "2")
+    user.write("checkpoint", "mine")
+    client = user.start("--sync", *TWO, script, "600")
+    client.expect("'notes'] 2", 2)
+    assert "1 of 7 files to send" in client.stderr and "not overwritten on node2" in client.stderr
+    assert (copy / "checkpoint").read_text() == "theirs" and not (copy / "lib/old.py").exists()
+
+    user.run("--sync", *TWO, "true")
+    user.write("notes", "3")
+    assert "another run is using" in user.refused("--sync", *TWO, "true") and (copy / "notes").read_text() == "2"
+    (project / "weights").write_bytes(bytes(2 << 20))
+    assert "The biggest: weights (2.0 MiB)" in user.refused("--sync", "--sync-limit", "1", *TWO, "true")
+
+
+def test_each_hosts_own_python_directory_and_set_up(lab, user):
+    user.write(
+        "clusterdash.yaml",
+        """
+        hosts: node[1-2]
+        setup: echo noise; export ONCE=$(hostname)-$$ PATH=/usr/bin:$PATH
+        nproc-per-node: 2
+        per-host:
+          node2: {python: %s, cwd: /tmp}
+        command: [python3, -c, "import os, sys; print(os.environ['ONCE'], sys.executable, os.getcwd())"]
+    """
+        % FRAMEWORK_PYTHON,
+    )  # noqa: UP031
+    lines = {rank: found[0].split() for rank, found in by_rank(user.run("--no-tui").stdout).items()}
+    assert lines[0] == lines[1] and lines[2] == lines[3] and lines[2][0].startswith("node2-")
+    assert (lines[0][1:], lines[2][1:]) == (["/usr/bin/python3", str(user.cwd)], [FRAMEWORK_PYTHON + "3", "/tmp"])
+    assert "set-up line ended with status 127" in user.refused("--setup", "module load absent")
