@@ -112,7 +112,7 @@ class Prompt(Dialog):
         password: bool = False,
         suggester: Suggester | None = None,
     ) -> None:
-        super().__init__(heading, "enter accepts · esc cancels")
+        super().__init__(heading, "")
         self._accept, self._hint, self._repeats, self._error = accept, hint, repeats, ""
         self._input = Input(value, password=password, compact=True, suggester=suggester, select_on_focus=False)
         self._input.cursor_blink = False
@@ -121,6 +121,15 @@ class Prompt(Dialog):
     def compose_body(self) -> ComposeResult:
         yield self._input
         yield self._note
+        buttons = [
+            Span("▸enter OK ", "primary badge", "accept"),
+            Span(" "),
+            Span(" esc Cancel ", "on-panel", "dismiss"),
+        ]
+        yield Bar(lambda width: spread([], buttons, width), classes="buttons")
+
+    async def action_accept(self) -> None:
+        await self._input.action_submit()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()

@@ -16,6 +16,7 @@ from textual.theme import Theme
 from clusterdash.text import plain
 
 _BLOCKS = "▁▂▃▄▅▆▇"  # full blocks would run into those of the row above
+DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))  # Braille's, by column and row
 ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
 # Every state has a glyph of its own, so that none depends on colour.
 STATES = {
@@ -46,7 +47,7 @@ STATES = {
 
 class Span(NamedTuple):
     text: str
-    look: str = ""  # a role or "muted" or "faint"; bold, underline, badge; on-panel, on-cursor
+    look: str = ""  # a role, dim-ROLE, muted or faint; bold, underline, badge; on-panel, on-cursor
     action: str = ""  # the id of what a click does
 
 
@@ -66,6 +67,7 @@ class Palette:
             foreground=fore,
             cursor=back.blend(self._colours["primary"], 0.22),
         )
+        self._colours.update({f"dim-{role}": back.blend(self._colours[role], 0.3) for role in ROLES})
         self._styles: dict[str, Style] = {}
 
     def __getitem__(self, look: str) -> Style:
@@ -151,9 +153,21 @@ def meter(share: float | None, width: int, look: str) -> list[Span]:
     return [Span("━" * filled, look), Span("─" * (width - filled), "faint")]
 
 
-def sparkline(percentages: Sequence[float | None], width: int) -> str:
-    recent = list(percentages)[-width:] if width > 0 else []
-    return "".join(" " if one is None else _BLOCKS[max(0, min(6, int(one * 0.07)))] for one in recent).rjust(width)
+def level(percentage: float | None) -> str:
+    return "?" if percentage is None else _BLOCKS[max(0, min(6, int(percentage * 0.07)))]
+
+
+def sparkline(percentages: Sequence[float | None], width: int, look: str) -> list[Span]:
+    """Two readings a cell, the latest at the right."""
+    heights = [0 if one is None else max(1, min(4, math.ceil(one / 25))) for one in percentages][-2 * width :]
+    heights[:0] = [0] * (len(heights) % 2)
+    pairs = zip(heights[::2], heights[1::2], strict=True)
+    cells = [sum(DOTS[0][4 - left :]) + sum(DOTS[1][4 - right :]) for left, right in pairs]
+    return [Span("⣀" * (width - len(cells)), "faint"), Span("".join(map(braille, cells)), look)]
+
+
+def braille(dots: int) -> str:
+    return chr(0x2800 + dots) if dots else " "
 
 
 def number(value: float) -> str:

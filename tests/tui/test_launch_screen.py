@@ -88,7 +88,8 @@ def test_secrets_reach_neither_the_preview_nor_the_file():
         assert "--env HF_TOKEN --env LR=3" in ui.app.clipboard
         assert "HF_TOKEN=***" in ui.text and "hunter2" not in ui.app.clipboard
         assert "hunter2" not in str(ui.app.screen.query_one("Sheet")._rows)
-        await ui.press("escape", "f2", "enter")
+        await ui.press("escape", "f2")
+        await ui.click("enter OK")
 
     drive(lambda: LaunchScreen(settings), scenario, LARGE)
     assert "hunter2" not in Path("clusterdash.yaml").read_text()

@@ -84,6 +84,17 @@ def test_filter_stderr_wrap_attempts_pause_and_copy():
     watch(made, scenario)
 
 
+def test_text_that_was_dragged_over_is_copied():
+    async def scenario(ui):
+        await ui.pilot.mouse_down(offset=(3, 6))
+        await ui.pilot.hover(offset=(5, 6))
+        await ui.pilot.mouse_up(offset=(5, 6))
+        await ui.press("c")
+        assert ui.app.clipboard == "ell"
+
+    watch(recordings.single("runs"), scenario)
+
+
 def test_markup_and_escape_codes_from_a_job_stay_text():
     made = recordings.Recording("runs", "x", ["[b]host"], 1).start()
     made.write(0, "[@click=app.quit]see[/] [/x] \x1b[31mred\x1b[0m \x1b]8;;http://x\x07link\x1bc\n")

@@ -10,7 +10,7 @@ from clusterdash.hosts.edit import as_text
 from clusterdash.job import deepspeed_env, environment, secrets
 from clusterdash.job.model import Job
 from clusterdash.job.save import settings_of
-from clusterdash.runs.directory import Run
+from clusterdash.runs.directory import Run, default_root
 
 if TYPE_CHECKING:
     from clusterdash.tui.app import Dashboard
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def run_again(app: Dashboard, run: Run) -> None:
     with app.complaining():
         if job := app.launched.get(run.path):
-            app.launch(job)
+            app.launch(job, _log_dir(run))
             return
         job = _recorded(run)
         missing = [name for name in job.env if name not in job.private_names or name not in os.environ]
@@ -31,12 +31,20 @@ def run_again(app: Dashboard, run: Run) -> None:
         else:
             env = environment.resolve(job.env, os.environ)
             templates = deepspeed_env.read(os.environ, app.say) if job.env_templates else ()
-            app.launch(job._replace(env=env, forwarded=environment.forwarded(os.environ), env_templates=templates))
+            app.launch(
+                job._replace(env=env, forwarded=environment.forwarded(os.environ), env_templates=templates),
+                _log_dir(run),
+            )
 
 
 def edit_again(app: Dashboard, run: Run) -> None:
     job = _recorded(run)
     app.edit_job(settings_of(job), as_text(job.hosts))
+
+
+def _log_dir(run: Run) -> str | None:
+    parent = os.path.dirname(run.path)
+    return None if parent == os.path.abspath(default_root()) else parent
 
 
 def _recorded(run: Run) -> Job:

@@ -55,7 +55,7 @@ class Paths(Suggester):
 class HostEditor(TextArea):
     def __init__(self, file: edit.Document, text: str) -> None:
         super().__init__(text, id="editor", soft_wrap=False, show_line_numbers=True, placeholder=_PLACEHOLDER)
-        self.cursor_blink = False
+        self.cursor_blink = self.highlight_cursor_line = False  # the latter would paint over our colours
         self.file = file
         self._kept = text  # what would not be missed if it were dropped
         self._marks: dict[int, str] = {}  # the look of each line that is at fault, counted from 0

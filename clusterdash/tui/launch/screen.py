@@ -255,6 +255,8 @@ class LaunchScreen(Screen[None]):
             return left
         size = self.draft.known_size
         ranks = count(size, "rank") if size else "ranks counted at launch"
+        if bounds := self.draft.job.nnodes:
+            ranks = f"{' to '.join(map(str, dict.fromkeys(bounds)))} take part"
         return spread(left, [Span(f"{count(len(self.draft.job.hosts), 'host')} · {ranks} ", "muted")], width)
 
     def _button(self, width: int) -> Row:

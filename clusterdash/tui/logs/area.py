@@ -27,7 +27,7 @@ from clusterdash.tui.paint import Row, Span, state_span
 from clusterdash.tui.widgets import dashboard, set_titles
 
 TILED, ZOOMED, MERGED, FOLDED = "tiled", "zoomed", "merged", "folded"
-_SMALLEST_TILE = 56, 8
+_SMALLEST_TILE = 52, 8
 _MAX_COLUMNS, _MAX_ROWS = 3, 4
 _SHIFT = 16
 _MAX_COUNTED = 100_000

@@ -8,10 +8,9 @@ import math
 from clusterdash.runs.metrics import STEP_RATE, Series
 from clusterdash.text import duration
 from clusterdash.tui.feed import Feed
-from clusterdash.tui.paint import Row, Span, number, pad, spread, wrapped
+from clusterdash.tui.paint import DOTS, Row, Span, braille, number, pad, spread, wrapped
 from clusterdash.tui.widgets import Rows, set_titles
 
-_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))  # by column and row within a cell
 _AXIS = 8
 LOOKS = ("primary", "success", "secondary", "accent", "warning")
 NO_NUMBERS = "Nothing to chart yet. Lines such as loss=0.31 or {'loss': 0.31}, and tqdm's bars, appear here."
@@ -22,7 +21,7 @@ def chart(series: Series, started_at: float, width: int, height: int, look: str)
     columns, lines = max(2, width - _AXIS - 1), max(1, height - 2)
     values = [value for _, value in series.points if math.isfinite(value)] or [0.0]
     # From zero, the jitter of a steady rate does not look like drama.
-    low, high = min(values) * (series.name != STEP_RATE), max(values)
+    low, high = (0.0, max(values) * 1.25) if series.name == STEP_RATE else (min(values), max(values))
     times = [when for when, _ in series.points] or [started_at]
     first, span = min(times), max(max(times) - min(times), 1e-9)
     cells = [[0] * columns for _ in range(lines)]
@@ -39,13 +38,23 @@ def chart(series: Series, started_at: float, width: int, height: int, look: str)
         steps = max(abs(x - from_x), abs(y - from_y), 1)
         for step in range(steps + 1):
             dot_x, dot_y = from_x + round((x - from_x) * step / steps), from_y + round((y - from_y) * step / steps)
-            cells[dot_y // 4][dot_x // 2] |= _DOTS[dot_x % 2][dot_y % 4]
+            cells[dot_y // 4][dot_x // 2] |= DOTS[dot_x % 2][dot_y % 4]
         before = x, y
     rows = [_title(series, width, look)]
+    under_curve: set[int] = set()
     for line, dots in enumerate(cells):
         label = number(high) if line == 0 else number(low) if line == lines - 1 else ""
-        marks = ["✗" if x in broken and not line else chr(0x2800 + dot) if dot else " " for x, dot in enumerate(dots)]
-        plot = [Span("".join(run), "error bold" if bad else look) for bad, run in itertools.groupby(marks, "✗".__eq__)]
+        marks = [
+            ("✗", "error bold")
+            if x in broken and not line
+            else (braille(dot), look)
+            if dot
+            else ("⣿" if x in under_curve else " ", f"dim-{look}")
+            for x, dot in enumerate(dots)
+        ]
+        under_curve.update(x for x, dot in enumerate(dots) if dot)
+        runs = itertools.groupby(marks, lambda mark: mark[1])
+        plot = [Span("".join(mark[0] for mark in run), own) for own, run in runs]
         rows.append([Span(f"{label:>{_AXIS}}"[-_AXIS - 2 :], "muted"), Span("┤" if label else "│", "faint"), *plot])
     since, until = (f" {duration(when - started_at)} " for when in (first, first + span))
     rule = "─" * max(0, columns - len(since) - len(until))
@@ -59,7 +68,7 @@ def _title(series: Series, width: int, look: str) -> Row:
             left, [Span(f" ▲ {number(series.blowup.value)} on rank {series.blowup.rank} ", "error badge")], width
         )
     note, values = f"rank {series.rank}", series.latest.values()
-    if len(values) > 1 and width > 50:
+    if min(values) != max(values) and width > 50:
         note += f" · all: {number(min(values))} to {number(max(values))}"
     return spread(left, [Span(note, "muted")], width)
 
@@ -90,10 +99,10 @@ class Charts(Rows):
             return [*wrapped(NO_NUMBERS, width, "muted"), (), ()][number]
         band, line = divmod(number, self._height)
         if band not in self._bands:
-            each, started_at = (width + 2) // self._columns, self._feed.state.started_at
+            numbers = range(band * self._columns, min(len(self._series), (band + 1) * self._columns))
+            each, started_at = (width + 2) // len(numbers), self._feed.state.started_at
             charts = [
-                chart(self._series[at], started_at, each - 2, self._height, LOOKS[at % len(LOOKS)])
-                for at in range(band * self._columns, min(len(self._series), (band + 1) * self._columns))
+                chart(self._series[at], started_at, each - 2, self._height, LOOKS[at % len(LOOKS)]) for at in numbers
             ]
             self._bands[band] = [
                 [span for row in rows for span in pad(row, each)] for rows in zip(*charts, strict=True)

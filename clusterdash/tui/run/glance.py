@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
+from clusterdash.runs.narration import final_report
 from clusterdash.tui.feed import Entry, Feed
-from clusterdash.tui.paint import Row, Span, fit, meter, sparkline, wrapped
+from clusterdash.tui.paint import Row, Span, fit, level, meter, wrapped
 from clusterdash.tui.run import charts, gpus
 from clusterdash.tui.widgets import Sheet, boxed, set_titles
 
@@ -29,8 +30,11 @@ def journal(entries: Iterable[Entry], width: int) -> list[Row]:
 
 
 def events_tab(feed: Feed) -> Sheet:
-    sheet = Sheet(lambda width: journal(feed.journal, width), id="events", depends_on=lambda: feed.revision)
-    return boxed(sheet, "events, newest first")
+    def draw(width: int) -> list[Row]:
+        report = [*wrapped(final_report(feed.run), width), []] if feed.state.finished else []
+        return [*report, *journal(feed.journal, width)]
+
+    return boxed(Sheet(draw, id="events", depends_on=lambda: feed.revision), "events, newest first")
 
 
 class Glance(Vertical):
@@ -72,7 +76,10 @@ class Glance(Vertical):
             cpu = samples[host].get("cpu")
             row = [Span(fit(host, 10) + " ", "bold"), Span("cpu ", "muted"), *meter((cpu or 0) / 100, 6, "accent")]
             row.append(Span("  gpu " if devices[host] else "  no GPU", "muted"))
-            row += [Span(sparkline([gpu.get("use")], 1), gpus.use_look(gpu)) for gpu in devices[host]]
+            row += [
+                Span(level(gpu.get("use")) + " " * (len(devices[host]) <= 4), gpus.use_look(gpu))
+                for gpu in devices[host]
+            ]
             rows.append([*row, Span(" "), *[span for gpu in devices[host] for span in gpus.alarms(gpu)][:1]])
         if len(hosts) > _MAX_HOSTS:
             rows.append([Span(f"and {len(hosts) - _MAX_HOSTS:,} more", "muted", "show_gpus")])

@@ -8,7 +8,7 @@ from typing import Any
 from clusterdash.runs.telemetry import LATE
 from clusterdash.text import duration, name_ranks
 from clusterdash.tui.feed import Feed
-from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, size, sparkline, state_span
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, size, sparkline, spread, state_span
 from clusterdash.tui.widgets import Rows, set_titles
 
 Reading = Mapping[str, Any]
@@ -63,7 +63,7 @@ class GpuTable(Rows):
 
     def heading(self, width: int) -> Row:
         name, bar, history = _widths(width)
-        ecc = f"{'ECC':<7}" * (width >= _ROOMY)
+        ecc = f" {'ECC':<7}" * (width >= _ROOMY)
         power = f"{'POWER':>{9 if width >= _ROOMY else 5}}"
         return [
             Span(f"{'GPU':<{4 + name}}{'USE':<{6 + bar + history}}{'MEMORY':<{10 + bar}} TEMP {power} {ecc}HELD BY")
@@ -81,8 +81,6 @@ class GpuTable(Rows):
     def _host_row(self, host: str, sample: Reading | None, width: int) -> Row:
         groups = [[Span(f" {fit(host, min(24, max(8, len(host))))} ", "primary bold")]]
         role = self._feed.state.rendezvous.roles.get(host)
-        if role in ("dead", "spare"):
-            groups.append([state_span(role, 8)])
         if not sample:
             groups.append([Span("no reading yet", "muted")])
         else:
@@ -90,15 +88,17 @@ class GpuTable(Rows):
             if age > 3 * LATE:
                 groups.append([Span(f"? {duration(age)} old ", "warning bold")])
             cpu, roomy = sample.get("cpu"), width >= _ROOMY
-            history = sparkline(self._history(host, None), 20) + " " if roomy else ""
+            history = [*sparkline(self._history(host, None), 15, "accent"), Span(" ")] if roomy else []
             groups += [
-                [Span(" cpu ", "muted"), Span(f"{_percent(cpu):>4} "), Span(history, "accent")],
+                [Span(" cpu ", "muted"), Span(f"{_percent(cpu):>4} "), *history],
                 [Span(" mem ", "muted"), Span(_of(sample.get("memory")) + " ")],
                 [Span(" net ", "muted"), Span(_rates(sample.get("network"), "↓", "↑") + " ")],
                 [Span(" disk ", "muted"), Span(f"{size(sample['disk'][0])} free " if sample.get("disk") else UNKNOWN)],
                 [Span(" io ", "muted"), Span(_rates(sample.get("io"), "r ", "w "))],
             ]
-        return [span._replace(look=span.look + " on-panel") for span in pad(as_many_as_fit(groups, width), width)]
+        standing = [state_span(role, 8)] if role in ("dead", "spare") else []
+        row = spread(as_many_as_fit(groups, width - 8 * len(standing)), standing, width)
+        return [span._replace(look=span.look + " on-panel") for span in row]
 
     def _gpu_row(self, host: str, number: int, gpu: Reading, width: int) -> Row:
         name, bar, history = _widths(width)
@@ -115,12 +115,14 @@ class GpuTable(Rows):
             Span(fit((gpu.get("name") or UNKNOWN).removeprefix("NVIDIA "), name - 1) + " " if name else "", "muted"),
             Span(f"{_percent(gpu.get('use')):>4} ", look + " bold"),
             *meter((gpu.get("use") or 0) / 100, bar, look),
-            Span(f" {sparkline(self._history(host, number), history - 1)} ", look),
+            Span(" "),
+            *sparkline(self._history(host, number), history - 1, look),
+            Span(" "),
             Span(f"{_of(memory):>9} "),
             *meter(full, bar, "warning" if full and full > 0.95 else "primary"),
             Span(f"{UNKNOWN if heat is None else f'{heat}°C':>5} ", "error bold" if heat and heat >= _HOT else ""),
             Span(f"{power:>{9 if roomy else 5}} "),
-            Span(f"{ecc:<7}" * roomy, "muted"),
+            Span(f" {ecc:<7}" * roomy, "muted"),
             *holders,
             *alarms(gpu),
             *(others or [idle] * (not holders)),
@@ -147,7 +149,7 @@ def summary(gpus: Sequence[Reading]) -> list[Span]:
 
 def _widths(width: int) -> tuple[int, int, int]:
     """Of the name, of each bar, and of the history."""
-    return (22, 14, min(41, width - 122)) if width >= _ROOMY else (0, max(0, (width - 72) // 4), 11)
+    return (22, 14, min(31, width - 122)) if width >= _ROOMY else (0, max(0, (width - 72) // 4), 11)
 
 
 def _percent(value: float | None) -> str:

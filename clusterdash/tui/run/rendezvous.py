@@ -81,8 +81,8 @@ class NodeTable(Rows):
     def row(self, number: int, width: int) -> Row:
         node = self._listed[number]
         name = [Span(fit(node.name, self._name_width), "bold"), state_span(node.role, 15)]
-        if node.role in ("dead", "removed"):  # the reason is all that there is to say, and it needs the room
-            return pad([*name, Span(node.reason)], width)
+        if node.role in ("dead", "removed"):  # the reason is all that there is to say, and may need the room
+            return pad([*name, Span(" " * 30 * (width > 110) + node.reason)], width)
         age = self._feed.heartbeat_age(node.name)
         heard = "-" if age is None else f"{age:.1f} s" if age < 100 else duration(age)
         ranks = fold_numbers(self._ranks.get(node.name, ())) if node.node_rank is not None else ""
@@ -158,7 +158,7 @@ class RendezvousTab(Vertical):
                     Span(f"{mark.text[0]} {why}", mark.look),
                 ]
             )
-        return rows or [[Span("no round has started yet", "muted")]]
+        return [pad(row, width) for row in rows] or [[Span("no round has started yet", "muted")]]
 
 
 def _outcome(attempt: AttemptState) -> tuple[str, str]:

@@ -13,18 +13,18 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widget import Widget
 
-from clusterdash.runs.narration import final_report
 from clusterdash.tui import keys
 from clusterdash.tui.feed import FASTEST, SLOWEST, Feed, Replay
 from clusterdash.tui.logs.area import LogArea
-from clusterdash.tui.paint import Row, Span, as_many_as_fit, pad, spread, state_span, width_of, wrapped
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, pad, spread, width_of
 from clusterdash.tui.run import header
 from clusterdash.tui.run.charts import Charts
 from clusterdash.tui.run.glance import Glance, events_tab
 from clusterdash.tui.run.gpus import GpuTable
 from clusterdash.tui.run.rankmap import RankMap
 from clusterdash.tui.run.rendezvous import NodeTable, RendezvousTab
-from clusterdash.tui.widgets import Bar, Rows, Sheet, dashboard, set_titles
+from clusterdash.tui.run.report import Report
+from clusterdash.tui.widgets import Bar, Rows, dashboard
 
 if TYPE_CHECKING:
     from clusterdash.tui.run.steering import Steering
@@ -58,7 +58,7 @@ class RunScreen(Screen[None]):
         self.when_finished: Callable[[], object] | None = None
         self.key_groups = ("Logs", "Run", "Replay" if isinstance(feed, Replay) else "Job")
         self._replay = feed if isinstance(feed, Replay) else None
-        self._report = Sheet(self._report_rows, id="report", classes="box", focusable=False)
+        self._report = Report(feed)
         self._tabs: dict[str, Widget] = {"logs": Horizontal(self.logs)}
         self._glance: Glance | None = None
         self._ticks = 0
@@ -204,6 +204,8 @@ class RunScreen(Screen[None]):
         elif self._report.display:
             self._report.display = False
         elif not self.logs.go_back() and len(self.app.screen_stack) > 1:
+            if self.feed.steerable:
+                dashboard(self).say("The job goes on. It is among the runs.")
             self.dismiss()
 
     def action_stop(self) -> None:
@@ -277,30 +279,9 @@ class RunScreen(Screen[None]):
                 child.redraw()
 
     def _on_finish(self) -> None:
-        finished, verdict = self.feed.state.finished, self.feed.state.verdict
-        self._report.display = bool(finished and (finished.state == "failed" or self.feed.state.unconfirmed))
-        if finished:
-            self._report.set_class(finished.state == "failed", "failed")
-            set_titles(self._report, [state_span(finished.state)])
-            if verdict and verdict["rank"] is not None:
-                self.logs.selected = verdict["rank"]
-
-    def _report_rows(self, width: int) -> list[Row]:
-        if not self.feed.state.finished:
-            return []
-        headline, _, rest = final_report(self.feed.run).partition("\n")
-        head, body = wrapped(headline, width, "bold"), wrapped(rest, width)
-        # A traceback's end is what explains it.
-        room = max(2, self.size.height // 2 - 3 - len(head))
-        if len(body) > room:
-            body = [[Span("    …", "muted")], *body[1 - room :]]
-        offers = {"first_error": "the culprit's log"} if self.feed.state.verdict else {}
-        offers.update({} if self._replay else {"run_again": "run again"}, report="hide")
-        app, buttons = dashboard(self), []
-        for action, label in offers.items():
-            key = Span(f" {app.keys_for(action)[0]}", "accent bold on-panel", action)
-            buttons += [key, Span(f" {label} ", "on-panel", action), Span(" ")]
-        return [*head, *body, buttons]
+        self._report.show_if_needed()
+        if (verdict := self.feed.state.verdict) and verdict["rank"] is not None:
+            self.logs.selected = verdict["rank"]
 
     def _tab_bar(self, width: int) -> Row:
         app, tabs = dashboard(self), []
