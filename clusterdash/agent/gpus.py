@@ -7,6 +7,7 @@ import sys
 import types
 
 from clusterdash.agent import wire
+from clusterdash.agent.processes import libc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def load(pynvml_source: bytes) -> Any:
         if "pynvml" not in sys.modules:
             module = sys.modules["pynvml"] = types.ModuleType("pynvml")
             exec(pynvml_source, vars(module))
+            getattr(libc, "malloc_trim", int)(0)  # compiling it took more memory than all the rest of the agent
     return sys.modules["pynvml"]
 
 

@@ -255,7 +255,7 @@ class Log:
 
 def readable(line: bytes) -> str:
     text = last_redraw(line).decode(errors="replace")
-    return text if text.isprintable() else colours_only(text)
+    return text if text.isprintable() else colours_only(text).replace("\u2028", " ").replace("\u2029", " ")
 
 
 def _cut(text: str) -> str:

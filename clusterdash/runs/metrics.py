@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import time
@@ -42,7 +43,7 @@ def numbers_in(line: str) -> dict[str, float]:
             found[STEP if name in _STEP_NAMES else name] = float(value)
     if (rate := _BAR_RATE.search(line)) and float(rate[1]):
         found[STEP_RATE] = float(rate[1]) if rate[2] == "it/s" else 1 / float(rate[1])
-    elif done := _BAR_COUNT.search(line):
+    elif "it/s" not in line and (done := _BAR_COUNT.search(line)):
         found.setdefault(STEP, float(done[1]))
     return found
 
@@ -139,8 +140,8 @@ class Metrics:
                 # Among thousands of ranks, an even sample would miss the one that is charted.
                 for rank in {0, *(series.rank for series in self.series.values())} - {chunk.rank}:
                     stop = min(number + min(stride, 4096), recent)
-                    if found := next(self._index.records(Choice(chunk.attempt, rank), number, stop), None):
-                        yield found[1]
+                    own = filter(None, self._index.records(Choice(chunk.attempt, rank), number, stop))
+                    yield from (found for _, found in itertools.islice(own, 3))  # its streams take turns
             low = recent
         yield from map(self._index.chunk, range(low, high))
 

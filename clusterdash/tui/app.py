@@ -90,6 +90,7 @@ class Dashboard(App[None]):
     def use_theme(self, name: str, *, own: bool = True) -> None:
         theme = themes.load(name, own=own)
         self.palette = Palette(theme)
+        self.ansi_theme_dark = self.ansi_theme_light = self.palette.for_logs()
         self.register_theme(theme)
         self.theme = name
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
+from rich.terminal_theme import TerminalTheme
 from textual.color import Color
 from textual.strip import Strip
 from textual.theme import Theme
@@ -69,6 +71,12 @@ class Palette:
         )
         self._colours.update({f"dim-{role}": back.blend(self._colours[role], 0.3) for role in ROLES})
         self._styles: dict[str, Style] = {}
+
+    def for_logs(self) -> TerminalTheme:
+        """The theme's own red, green and so on, for the colour codes in ranks' output."""
+        names = ("muted", "error", "success", "warning", "primary", "secondary", "accent", "foreground")
+        colours = [self._colours[name].rgb for name in names]
+        return TerminalTheme(self._colours["background"].rgb, colours[-1], colours)
 
     def __getitem__(self, look: str) -> Style:
         if look not in self._styles:
@@ -134,12 +142,11 @@ def as_many_as_fit(groups: Iterable[Row], width: int) -> list[Span]:
 
 
 def wrapped(text: str, width: int, look: str = "") -> list[Row]:
-    import textwrap
-
     rows: list[Row] = []
     for line in plain(text).splitlines():
         indent = line[: len(line) - len(line.lstrip())][: width // 2]
-        rows += [[Span(part, look)] for part in textwrap.wrap(line, max(8, width), subsequent_indent=indent) or [""]]
+        parts = [line] if len(line) <= width else textwrap.wrap(line, max(8, width), subsequent_indent=indent)
+        rows += [[Span(part, look)] for part in parts]
     return rows
 
 

@@ -149,6 +149,7 @@ def test_folding_is_bounded_and_says_so(monkeypatch):
         ("step 10 loss=0.31, lr: 3e-4.", {"step": 10, "loss": 0.31, "lr": 3e-4}),
         ("{'loss': '2.5', 'grad_norm': 1.0, \"epoch\": 0.5}", {"loss": 2.5, "grad_norm": 1, "epoch": 0.5}),
         ("Epoch 0:  5%|▌  | 5/100 [00:01<00:19,  4.00it/s, train/loss=1.5]", {"steps/s": 4, "train/loss": 1.5}),
+        ("0%|   | 0/20 [00:00<?, ?it/s]", {}),
         ("5/100 [00:10<03:10,  2.00s/it]", {"steps/s": 0.5}),
         ("iter 7: loss 4.25, time 35.1ms", {"step": 7, "loss": 4.25}),
         ("Iter 20: Train loss 2.1, loss=tensor(0.5, grad_fn=<Mean>)", {"step": 20, "loss": 0.5}),
@@ -173,6 +174,12 @@ def test_nan_on_any_rank_is_flagged_but_not_a_best_so_far():
     assert not read_all(made).blowup
     made.write(3, "loss=NaN\n")
     assert read_all(made).blowup[:2] == ("loss", 3)
+
+
+def test_among_thousands_of_ranks_the_charted_one_is_not_sampled_away():
+    made = recording(1024)
+    made.train(range(1, 7))
+    assert len(read_all(made).series["loss"].points) == 6
 
 
 def test_a_long_run_is_charted_from_end_to_end_in_bounded_points():

@@ -107,7 +107,7 @@ def test_markup_and_escape_codes_from_a_job_stay_text():
         segments = [one for strip in ui.app.screen._compositor.render_strips() for one in strip]
         assert not any("\x1b" in one.text for one in segments)
         colour = next(one.style.color.triplet for one in segments if one.text == "red")
-        assert colour.red > 2 * colour.green
+        assert colour.hex == themes.load(themes.DEFAULT).error.lower()
 
     watch(made, scenario)
 

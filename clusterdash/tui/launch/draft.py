@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import tempfile
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clusterdash.backends import preview
+from clusterdash.errors import ClusterdashError
 from clusterdash.hosts import edit
 from clusterdash.hosts.model import HostList
 from clusterdash.job import save
@@ -71,9 +73,16 @@ def make(
     return Draft(settings, build(settings))
 
 
-def plan_rows(draft: Draft, width: int) -> list[Row]:
+def plan(draft: Draft) -> Callable[[int], list[Row]]:
+    """What draws the preview at a given width."""
+    try:
+        return functools.cache(functools.partial(_plan_rows, draft, preview.describe(draft.job)))
+    except ClusterdashError as error:
+        return functools.partial(wrapped, f"✗ {error}", look="error")
+
+
+def _plan_rows(draft: Draft, described: dict[str, Any], width: int) -> list[Row]:
     """The equal headless command, and each rank's plan. After the first rank, only what differs from it."""
-    described = preview.describe(draft.job)
     rows = [[Span("The same, headless", "secondary bold")], *wrapped(draft.command_line, width, "accent"), []]
     if described["hosts_with_unknown_size"]:
         rows += wrapped("Hosts with no count are shown with one rank; at launch they get one a GPU.", width, "muted")

@@ -14,7 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from clusterdash import backends
-from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.errors import InputError
 from clusterdash.hosts import edit, read
 from clusterdash.job import save, secrets, values
 from clusterdash.job.build import DEFAULT_JOB_FILE
@@ -170,8 +170,7 @@ class LaunchScreen(Screen[None]):
 
     def action_preview(self) -> None:
         if ready := self._ready_draft():
-            draw = functools.cache(functools.partial(_plan_or_why_not, ready))
-            self.app.push_screen(Page("Preview", draw, ("the command", ready.command_line)))
+            self.app.push_screen(Page("Preview", draft.plan(ready), ("the command", ready.command_line)))
 
     def action_open_hostfile(self) -> None:
         self.editor.open(then=self.table.switched_off.clear)
@@ -289,11 +288,4 @@ class LaunchScreen(Screen[None]):
             return wrapped("Each rank's plan appears here once the job is complete.", width, "muted")
         if (self.draft.known_size or len(self.draft.job.hosts)) > _LIVE_PREVIEW:
             return wrapped(f"Press {dashboard(self).keys_for('preview')[0]} for each rank's plan.", width, "muted")
-        return _plan_or_why_not(self.draft, width)
-
-
-def _plan_or_why_not(planned: draft.Draft, width: int) -> list[Row]:
-    try:
-        return draft.plan_rows(planned, width)
-    except ClusterdashError as error:
-        return wrapped(f"✗ {error}", width, "error")
+        return draft.plan(self.draft)(width)

@@ -33,7 +33,7 @@ class RankMap(Rows, can_focus=False):
         return self._rows[number]
 
     def lay_out(self, width: int) -> None:
-        attempt, most_rows = self._logs.attempt, max(2, self.screen.size.height // 4 - 1)
+        attempt, most_rows = self._logs.attempt, max(2, (self.screen.size.height - 4) * 2 // 7)
         if attempt:
             hosts = list(attempt.ranks_by_host.items())
             # The roomiest way that fits: spaced cells, then close ones, then no names.
@@ -79,7 +79,7 @@ class RankMap(Rows, can_focus=False):
         spans = [Span(name, STATES[alarm][1] + " bold" if alarm else "muted", f"select({ranks[0].rank})")]
         for rank, state in zip(ranks, states, strict=True):
             glyph, look = STATES[state]
-            look += " badge" if rank.rank == self._logs.selected else " bold" * (state in _ALARMING)
+            look += " underline on-cursor" if rank.rank == self._logs.selected else " bold" * (state in _ALARMING)
             spans += [Span(glyph, look, f"select({rank.rank})"), *[Span(gap, "", f"select({rank.rank})")] * len(gap)]
         return spans
 
