@@ -128,13 +128,13 @@ class Prompt(Dialog):
         ]
         yield Bar(lambda width: spread([], buttons, width), classes="buttons")
 
-    async def action_accept(self) -> None:
-        await self._input.action_submit()
-
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
+        self.action_accept()
+
+    def action_accept(self) -> None:
         try:
-            then, self._error = self._accept(event.value), ""
+            then, self._error = self._accept(self._input.value), ""
         except ClusterdashError as error:
             self._error = str(error)
         else:
