@@ -56,6 +56,11 @@ class Channel:
         """A heartbeat goes ahead of all waiting output."""
         self._heartbeat = wire.message_frame({"type": "heartbeat", "clock": time.monotonic(), **news})
 
+    def say_farewell(self) -> None:
+        """So that the engine can tell our exit from a dropped connection."""
+        self._heartbeat = wire.message_frame({"type": "farewell"})
+        self.flush()
+
     def flush(self) -> None:
         while self._fds:
             if not self._writing:

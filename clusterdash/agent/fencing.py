@@ -47,6 +47,11 @@ class Watch:
     def acquainted(self) -> bool:
         return all(neighbour.answered_at for neighbour in self._neighbours.values())
 
+    @property
+    def stall_limit(self) -> float:
+        """How long the agent itself may stand still before its ranks must die; 0 for as long as it likes."""
+        return self._dead_after * FENCE_SHARE if self._fenced and not self._patient else 0
+
     def engine_heard_us(self, at: float) -> None:
         self._engine_at = max(self._engine_at, at)
 

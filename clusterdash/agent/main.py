@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     Reply = Callable[..., None]
 
 _WAIT_IDLE = 60.0  # for an absent engine, with nothing of the user's to hand over
+_WAIT_CUT_OFF = 3600.0  # the job has gone on without this host
 _WAIT_WITH_RESULTS = 72 * 3600.0  # a laptop may stay shut for a weekend
 _GATHER = 0.002
 
@@ -71,6 +72,7 @@ class Agent:
             self._channel.flush()
             self._pace_output()
             self._loop.turn()
+        self._channel.say_farewell()
 
     def _welcome(self) -> wire.Message:
         return {
@@ -112,7 +114,8 @@ class Agent:
         if self._dismissed:
             self._done = self._outbox.empty or not self._channel.connected or alone_for > 5
         else:
-            self._done = alone_for > (_WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
+            cut_off = self._sentry and self._sentry.watch and self._sentry.watch.must_kill
+            self._done = alone_for > (_WAIT_CUT_OFF if cut_off else _WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
 
     def _terminated(self, ranks_too: bool = False) -> None:
         self._dismissed = True
@@ -309,8 +312,7 @@ class Agent:
         reply()
 
     def _do_quit(self, request: wire.Message, reply: Reply) -> None:
-        self._done = not self._attempt or self._attempt.ended
-        self._terminated()
+        self._done = self._dismissed = True  # `main` kills whatever is left
 
 
 def main(settings_json: str) -> None:

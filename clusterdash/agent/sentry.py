@@ -11,6 +11,7 @@ from _operator import _compare_digest
 from clusterdash.agent import network, wire
 from clusterdash.agent.attempt import Attempt
 from clusterdash.agent.channel import Channel
+from clusterdash.agent.deadman import Deadman
 from clusterdash.agent.fencing import Watch
 from clusterdash.agent.loop import READ, Loop
 from clusterdash.agent.outbox import Outbox
@@ -40,11 +41,13 @@ class Sentry:
         self._socket.setblocking(False)
         self.port: int = self._socket.getsockname()[1]
         self.watch: Watch | None = None
+        self._followed: Attempt | None = None
         self._key = b""
         self._addresses: dict[str, tuple[str, int]] = {}
         self._report: dict[str, str] = {}
         self._introduced: Callable[[bool], None] | None = None
         self._timer_set = False
+        self._deadman = Deadman()
         loop.watch(self._socket.fileno(), READ, self._read)
 
     def begin(self, order: wire.Message, introduced: Callable[[bool], None]) -> None:
@@ -64,6 +67,9 @@ class Sentry:
     def follow_attempt(self) -> None:
         """Tell the neighbours at once if our ranks have failed, or are gone."""
         attempt, watch = self._own_attempt(), self.watch
+        if attempt and attempt is not self._followed:  # arm the deadman from its first moment
+            self._followed = attempt
+            self._tick()
         if attempt and watch and ((attempt.broken and not watch.over) or attempt.over != watch.idle):
             watch.over, watch.idle = watch.over or attempt.broken, attempt.over
             self._tick()
@@ -85,6 +91,7 @@ class Sentry:
             attempt.stop(0)
         elif attempt and watch.over:
             attempt.stop(attempt.grace)
+        self._deadman.set(watch.stall_limit if attempt and attempt.running else 0)
         if (report := watch.report(now)) != self._report:
             self._report = report
             self._beat()

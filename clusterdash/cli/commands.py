@@ -72,6 +72,18 @@ COMMANDS = {
             _LOG_DIR,
         ],
     ),
+    "clean": Command(
+        "housekeeping:clean",
+        "[RUN]",
+        "delete runs that have ended",
+        [
+            Option("older-than", "AGE", values.seconds, "those that ended this long ago, such as 30d"),
+            Option("keep", "N", values.whole_number(0, 10**9), "all but the last N"),
+            switch("yes", "do not ask"),
+            _LOG_DIR,
+        ],
+    ),
+    "completion": Command("housekeeping:completion", "[SHELL]", "print completions for bash, zsh or fish", []),
     "replay": Command(
         "dashboard:replay",
         "[RUN]",
@@ -112,6 +124,6 @@ def command_help(name: str) -> str:
             f"  those of a launch (clusterdash --help-all)\n{flags.describe(command.options[len(LAUNCH_OPTIONS) :])}"
         )
     text = f"usage: clusterdash {name} [OPTIONS] {command.argument}\n\n{command.summary.capitalize()}."
-    if command.argument.startswith("[RUN]"):
+    if command.argument == "[RUN]" and name != "clean":
         text += " RUN is an id or a name; the default is the latest."
     return f"{text}\n\noptions:\n{options}"

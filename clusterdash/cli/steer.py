@@ -19,7 +19,7 @@ def stop(settings: Settings, words: list[str]) -> int:
     state = run.state
     if state.finished:
         say(f"run {state.id} had already ended ({state.finished.state})")
-        return 0
+        return _sweep(run) if state.unconfirmed else 0
     with contextlib.closing(Follower(run, _line_to(run), resumes=True)) as follower:
         told = None
         while not state.finished:
@@ -33,6 +33,18 @@ def stop(settings: Settings, words: list[str]) -> int:
             f"run {state.id} is stopped, but could not be confirmed gone on {fold(state.unconfirmed)}"
         )
     say(f"run {state.id} is stopped")
+    return 0
+
+
+def _sweep(run: Run) -> int:
+    import asyncio
+
+    from clusterdash.console.prompts import terminal_prompter
+    from clusterdash.engine.sweep import sweep
+
+    if still := asyncio.run(sweep(run.state, run.state.unconfirmed, terminal_prompter)):
+        raise ClusterdashError(f"it could not be confirmed gone on {fold(still)}")
+    say(f"nothing of it is left on {fold(run.state.unconfirmed)}")
     return 0
 
 

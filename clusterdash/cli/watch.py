@@ -18,7 +18,7 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.follow import Follower
 from clusterdash.runs.narration import final_report
 
-_ATTACH_TAIL = 200
+_ATTACH_CHUNKS, _ATTACH_BYTES = 2000, 256 << 10
 
 
 def wants_tui(settings: Settings) -> bool:
@@ -54,7 +54,10 @@ def attach(settings: Settings, words: list[str]) -> int:
     if wants_tui(settings):
         return in_tui(follower)
     printer = printer_for(follower, settings)
-    printer.keep_only_last(settings.get("tail", _ATTACH_TAIL))
+    if "tail" in settings:
+        printer.keep_only_last(settings["tail"])
+    else:
+        follower.reader.skip_to_recent(_ATTACH_CHUNKS, _ATTACH_BYTES)
     with contextlib.closing(follower):
         try:
             return Session(follower, printer, passes_stdin=True).run() or 0

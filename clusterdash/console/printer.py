@@ -55,6 +55,8 @@ class Printer:
         key = chunk.attempt, chunk.rank, chunk.stream
         if key not in self._writers:
             self._writers[key] = self._writer(*key)
+            if chunk.offset and self._follower.reader.read(*key, chunk.offset - 1, 1) != b"\n":
+                self._skip[key] = 1  # we came in in the middle of a line
         writer = self._writers[key]
         if not writer or self.muted or writer.fd in self.terminal.closed:
             return

@@ -57,7 +57,8 @@ class NoPython(Exception):
 def _script(python: str) -> bytes:
     # The job's own Python first: macOS grants access to the local network program by program.
     first = '"$HOME"' + shlex.quote(python[1:]) if python.startswith("~/") else shlex.quote(python)
-    run = f'"$python" -I -S -X utf8 -c {shlex.quote(_FIRST_STAGE)} clusterdash-agent'
+    # Python ignores an unknown -X, which tells whoever reads `ps` what this is.
+    run = f'"$python" -I -S -X utf8 -X clusterdash-agent -c {shlex.quote(_FIRST_STAGE)}'
     loop = f"for python in {first} python3 python; do {run}; case $? in 2|126|127) ;; *) exit ;; esac; done"
     # The shell outlasts those signals, since Slurm kills a whole step as soon as its first process has gone.
     return os.fsencode(f"{{ trap : TERM USR1 USR2; {loop}; echo {(_HELLO + _NO_PYTHON).decode()}; exit; }}\n")

@@ -13,7 +13,7 @@ from clusterdash.diagnosis.tracebacks import last_words
 from clusterdash.engine import keepsake
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.inspection import Inspection, inspect
-from clusterdash.engine.link import Link
+from clusterdash.engine.link import Link, agent_tag
 from clusterdash.engine.member import Member
 from clusterdash.errors import InputError
 from clusterdash.hosts.model import Host
@@ -52,9 +52,7 @@ class Cluster:
 
     def start(self) -> None:
         """Connect to the hosts that the run directory lists."""
-        hosts = dict(zip(self.state.created.hosts, self.job.hosts, strict=False))
-        hosts.update((label, Host.from_json(dict(added))) for label, added in self.state.added_hosts.items())
-        for label, host in hosts.items():
+        for label, host in self.state.host_descriptions().items():
             member = self._enlist(label, host)
             member.removed = self.state.hosts[label].state == "removed"
             if not member.removed:
@@ -177,7 +175,7 @@ class Cluster:
 
     def _enlist(self, label: str, host: Host) -> Member:
         order = self.members[label].order if label in self.members else len(self.members)
-        tag, transport = f"{self.state.created.token}-{order:04}", self.transports.for_host(host)
+        tag, transport = agent_tag(self.state.created.token, order), self.transports.for_host(host)
 
         def new_link() -> Link:
             link = Link(label, host, transport, tag, self._epoch, self)
@@ -193,6 +191,12 @@ class Cluster:
             rejoin=rejoin,
             retries=lambda: self.job.elastic or bool(self.state.attempt and self.job.max_restarts),
         )
+
+    @property
+    def job_is_lost(self) -> bool:
+        """Whether we are a resumed engine to which no agent can give back the job's private part."""
+        answered = (member.link.state == "ready" or member.given_up for member in self.members.values())
+        return self._private_part is None and all(answered)
 
     async def _inspect(self, link: Link) -> Inspection:
         await self.until(lambda: self._private_part or link.state == "lost")

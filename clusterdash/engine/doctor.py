@@ -9,21 +9,18 @@ import re
 import shlex
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clusterdash import backends, transports
 from clusterdash.diagnosis import checks
 from clusterdash.diagnosis.checks import ERROR, OK, Finding
 from clusterdash.engine import addresses
 from clusterdash.engine.inspection import Inspection, Unfit, inspect, pynvml_source
-from clusterdash.engine.link import Link
+from clusterdash.engine.link import Deaf, Link
 from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.hosts.model import labels
 from clusterdash.job.model import Job
 from clusterdash.transports.base import Prompter
-
-if TYPE_CHECKING:
-    from clusterdash.agent.wire import Message
 
 _PROBE_TIMEOUT, _PROBES_AT_ONCE = 3.0, 48
 # Read from the packages' metadata, since importing them would take seconds.
@@ -44,7 +41,7 @@ class Doctor:
         made = transports.Transports(job, prompter)
         self._transports = made
         self._links = [
-            Link(label, host, made.for_host(host), os.urandom(10).hex(), 0, self)
+            Link(label, host, made.for_host(host), os.urandom(10).hex(), 0, Deaf())
             for label, host in zip(labels(job.hosts), job.hosts, strict=True)
         ]
         self._findings: list[Finding] = []
@@ -157,15 +154,6 @@ class Doctor:
                 return re.findall(r"(?m)^(?:import|from) (torch|deepspeed|horovod|mlx|mpi4py)\b", script.read(1 << 20))
         except OSError:
             return []
-
-    def on_state(self, link: Link, detail: str) -> None:
-        """A host that drops out shows by its missing answer."""
-
-    def on_message(self, link: Link, message: Message) -> None:
-        """Only heartbeats come."""
-
-    def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None:
-        """No rank is started."""
 
 
 def _by_interface(facts: Mapping[str, Any], reached: Mapping[str, list[Any]]) -> dict[str, float]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 
 from clusterdash.job.model import Job
 from clusterdash.job.secrets import PRIVATE_FIELDS
@@ -12,8 +11,7 @@ from clusterdash.runs import events
 
 
 def make(job: Job) -> str:
-    # Salted, so that its digest in the run directory gives no way to guess a password.
-    return json.dumps([os.urandom(16).hex(), {name: getattr(job, name) for name in PRIVATE_FIELDS}])
+    return json.dumps({name: getattr(job, name) for name in PRIVATE_FIELDS})
 
 
 def digest(keepsake: str) -> str:
@@ -28,4 +26,4 @@ def recover(created: events.Created, keepsake: str) -> tuple[Job, str]:
     """The whole job again. The digest keeps one host from changing what runs on the others."""
     if digest(keepsake) != created.digest:
         raise Altered
-    return Job.from_json({**created.job, **json.loads(keepsake)[1]}), keepsake
+    return Job.from_json({**created.job, **json.loads(keepsake)}), keepsake

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _BUFFER = 1 << 20
 _ACK_EVERY = 256 << 10
+_QUIT_PATIENCE = 3.0
 _KEPT_PATIENCE = 2.0
 _BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
 _MAX_BACKOFF = 4.0
@@ -40,6 +41,24 @@ class Listener(Protocol):
     def on_state(self, link: Link, detail: str) -> None: ...
 
 
+class Deaf:
+    """The listener of a link on which no rank is started."""
+
+    def on_message(self, link: Link, message: Message) -> None:
+        pass
+
+    def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None:
+        pass
+
+    def on_state(self, link: Link, detail: str) -> None:
+        pass
+
+
+def agent_tag(token: str, order: int) -> str:
+    """Names a host's agent within a run: its directory, and the mark on its processes."""
+    return f"{token}-{order:04}"
+
+
 class Link:
     def __init__(self, label: str, host: Host, transport: Transport, tag: str, epoch: int, listener: Listener) -> None:
         self.label, self.host, self.transport = label, host, transport
@@ -48,6 +67,7 @@ class Link:
         self.trouble = ""
         # With a shared store, those who could call the agent dead hear of it this much later than we do.
         self.authority_lag: Callable[[], float] = lambda: 0.0
+        self.gone = False  # its agent is known to have exited
         self.swept = False  # its agent died, and we have cleared up after it
         self._tag, self._listener = tag, listener
         self._connection: Connection | None = None
@@ -58,7 +78,7 @@ class Link:
         self._heard_at = clock.now()
         self._clock_offset = 0.0
         self._task: asyncio.Task[None] | None = None
-        self._quitting = False
+        self._quitting = self._farewell_heard = False
         self._lost = asyncio.Event()
 
     async def connect(self) -> None:
@@ -120,9 +140,9 @@ class Link:
     async def close(self) -> None:
         """Dismiss the agent, and see it go."""
         self._quitting = True
-        if self._task and self._writer:
+        if self._task and not self._task.done() and self.silence < 2 * self.transport.job.heartbeat_timeout:
             self.request("quit")
-            await asyncio.wait([self._task], timeout=3)
+            await asyncio.wait([self._task], timeout=_QUIT_PATIENCE)
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
@@ -184,7 +204,8 @@ class Link:
                 if session:
                     await self._listen(session)
                     await self._hang_up(patience=1 if self._quitting else 0)
-                    if self._quitting:
+                    if self._farewell_heard and self._quitting:
+                        self.gone = True
                         return
                     self._set_state("unreachable", "the connection was lost")
                 try:
@@ -197,7 +218,7 @@ class Link:
                     await asyncio.sleep(backoff)
                     backoff = min(backoff * 2, _MAX_BACKOFF)
         except AgentGone as error:
-            self.swept = True
+            self.swept = self.gone = True
             self._set_state("lost", str(error))
             self._lost.set()
             while self._pending:
@@ -232,6 +253,8 @@ class Link:
             self._clock_offset = min(self._clock_offset + _CLOCK_DRIFT, time.time() - message["clock"])
             self._acknowledge(echo=message["clock"] - self.authority_lag())
             self._listener.on_message(self, message)
+        elif message["type"] == "farewell":
+            self._farewell_heard = True
         elif message["type"] != "reply":
             self._listener.on_message(self, message)
         elif (pending := self._pending.pop(message["id"], None)) and not pending[1].done():

@@ -51,10 +51,11 @@ async def _run(run: Run, first: socket.socket) -> None:
     if run.state.finished:
         return
     recorder, private_part = Recorder(run), None
-    if order["type"] == "launch":
+    if order["job"]:
         job = Job.from_json(order["job"])
         private_part = keepsake.make(job)
-        recorder.emit(_created(run, job, private_part))
+        if not run.state.id:
+            recorder.emit(_created(run, job, private_part))
     else:
         job = Job.from_json(run.state.created.job)._replace(ssh_key=os.environ.get(KEY_VARIABLE))
     epoch = run.state.engine.epoch + 1 if run.state.engine else 0

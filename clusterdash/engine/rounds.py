@@ -127,8 +127,7 @@ class Rounds:
 
     def end(self, verdict: Mapping[str, Any] | None) -> None:
         assert self.live
-        unconfirmed = [member.label for member in self.participants() if member.attempt is not None or member.survivors]
-        self._cluster.emit(events.AttemptEnded(self.live.number, verdict, unconfirmed))
+        self._cluster.emit(events.AttemptEnded(self.live.number, verdict))
 
     def signal(self, name: str, ranks: Sequence[int] | None = None) -> None:
         for member in self.participants():

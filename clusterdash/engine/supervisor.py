@@ -43,13 +43,18 @@ class Supervisor:
         except ClusterdashError as error:
             self._error = error
         outcome = self._outcome()
-        members = self._cluster.members.values()
+        members = list(self._cluster.members.values())
         await asyncio.gather(self._meeting.close(outcome), *(member.close() for member in members))
         await self._cluster.transports.close()
+        unconfirmed = [
+            member.label
+            for member in members
+            if member.survivors or ((member.link.welcome or member.attempt is not None) and not member.link.gone)
+        ]
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        return outcome
+        return outcome._replace(unconfirmed=unconfirmed)
 
     def stop(self, reason: str, grace: float | None = None) -> None:
         grace = self._job.grace if grace is None else grace
@@ -183,6 +188,8 @@ class Supervisor:
     def _check_prospects(self) -> None:
         """Fail now, with every host's trouble in one message, if waiting cannot help."""
         job, members = self._job, [member for member in self._cluster.members.values() if not member.removed]
+        if self._cluster.job_is_lost:
+            raise ClusterdashError("the engine died, and no agent has the job's variables any more. Launch it again.")
         if not self._standing.all_tried():
             return
         errors = {member.label: member.problem for member in members if member.problem}

@@ -38,6 +38,7 @@ class Job(NamedTuple):
     ssh_port: int | None = None
     ssh_identity: str | None = None
     ssh_options: Sequence[str] = ()
+    salt: str = ""  # keeps the digest of the private fields from giving them away
     ssh_key: str | None = None  # a private key's text; it goes nowhere but into the engine's memory
     slurm_job: str | None = None
     ray_resources: Mapping[str, float] = {}

@@ -10,7 +10,7 @@ from clusterdash.job.model import Job
 
 MASK = "***"
 # The fields that may hold a secret. They live in memory only: in the engine's, and in each agent's for the next engine.
-PRIVATE_FIELDS = ("command", "env", "forwarded", "env_templates", "rank_args", "rank_env", "setup", "mpi_args")
+PRIVATE_FIELDS = ("salt", "command", "env", "forwarded", "env_templates", "rank_args", "rank_env", "setup", "mpi_args")
 
 _SECRET_NAME = r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|passw(?:or)?d|pass|passphrase|(?:api)?key|credentials?|auth)$"
 _SECRET_WORD = r"(?i)secret|passw|credential|token(?!s|iz)|(?:api|access|private)_?key"
@@ -64,6 +64,7 @@ def public_part(job: Job) -> dict[str, Any]:
         env_templates=[(name, MASK) for name, _ in job.env_templates],
         rank_args=[mask_command(job, arguments) for arguments in job.rank_args],
         rank_env={rank: dict.fromkeys(env, MASK) for rank, env in job.rank_env.items()},
+        salt="",
         ssh_key=None,
         setup=job.setup and MASK,
         mpi_args=mask_command(job, job.mpi_args),

@@ -96,10 +96,10 @@ def streams_by_rank(value: str) -> dict[int | None, int]:
 
 
 def seconds(value: str) -> float:
-    found = re.fullmatch(r"\s*([0-9]{1,8}(?:\.[0-9]*)?|\.[0-9]+)\s*([smh]?)\s*", value)
+    found = re.fullmatch(r"\s*([0-9]{1,8}(?:\.[0-9]*)?|\.[0-9]+)\s*([smhd]?)\s*", value)
     if not found:
         raise InputError(f"expected a time such as 30, 2.5, 10m or 1h, not {value[:80]!r}.")
-    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
 
 
 def switch(value: str) -> bool:

@@ -30,7 +30,7 @@ class Control:
     def __init__(self, run: Run, sock: socket.socket, engine: subprocess.Popen[bytes] | None = None) -> None:
         self.run = run
         self.connected = True
-        self.launched = False
+        self.job: Job | None = None  # if we launched it
         self.prompts: list[wire.Message] = []  # a login's questions, each to be answered by a "prompt_answer"
         self.wants_stdin = True
         self._socket, self._engine = sock, engine
@@ -95,7 +95,7 @@ class Control:
 def launch(job: Job, log_dir: str | None, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:
     """Start a job in the background. If its owner vanishes without detaching, the engine stops it."""
     control = _start_engine(directory.create(log_dir))
-    control.launched = True
+    control.job = job = job._replace(salt=os.urandom(16).hex())
     for name, content in (files or {}).items():
         for offset in range(0, len(content), wire.FILE_PIECE):
             control.send("file", name=name, data=content[offset : offset + wire.FILE_PIECE])
@@ -109,7 +109,7 @@ def connect(run: Run) -> Control | None:
     return Control(run, sock) if sock else None
 
 
-def connect_or_resume(run: Run) -> Control | None:
+def connect_or_resume(run: Run, job: Job | None = None) -> Control | None:
     """The run's engine, started again if it has died. None if the run has finished, or is another machine's."""
     for _ in range(100):
         alive = run.engine_is_alive()
@@ -118,7 +118,7 @@ def connect_or_resume(run: Run) -> Control | None:
             return None
         if not alive:
             control = _start_engine(run)
-            control.send("resume")
+            control.send("resume", job=job and job.to_json())
             return control
         if sock := _dial(now):
             return Control(run, sock)

@@ -94,7 +94,6 @@ class Stopping(NamedTuple):
 class AttemptEnded(NamedTuple):
     attempt: int
     verdict: Mapping[str, Any] | None
-    unconfirmed: Sequence[str] = ()  # hosts where processes may be left
 
 
 class Notice(NamedTuple):
@@ -105,6 +104,7 @@ class Finished(NamedTuple):
     state: str  # succeeded, failed or stopped
     exit_status: int
     error: str = ""  # why the job could not be started
+    unconfirmed: Sequence[str] = ()  # hosts where processes may be left
 
 
 Event = (

@@ -29,7 +29,8 @@ class Follower:
         self.run, self.line = run, line
         self.reader = OutputReader(run)
         self.owner = False
-        self.launched = bool(line and line.launched)
+        self._job = line.job if line else None
+        self.launched = self._job is not None
         self._resumes = resumes
         self._resumed_at: deque[float] = deque(maxlen=_MAX_RESUMES_A_MINUTE)
         self._events: deque[tuple[float, events.Event]] = deque()
@@ -108,7 +109,7 @@ class Follower:
         if len(self._resumed_at) == _MAX_RESUMES_A_MINUTE and now - self._resumed_at[0] < 60:
             raise ClusterdashError(f"the engine keeps dying; any ranks go on. See {self.run.engine_log_path}")
         self._resumed_at.append(now)
-        self.line = control.connect_or_resume(self.run)
+        self.line = control.connect_or_resume(self.run, self._job)
         if self.owner:
             self.send("own", owner=True)
 

@@ -106,4 +106,5 @@ def final_report(run: Run) -> str:
         lines.append(f"  {count(state.lost_bytes, 'byte')} of output could not be kept, for want of disk space")
     if state.unconfirmed:
         lines.append(f"  could not confirm that all processes are gone on {fold(state.unconfirmed)}")
+        lines.append(f"  to try again: clusterdash stop {state.id}")
     return plain("\n".join(lines))

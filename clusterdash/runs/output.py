@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import struct
 from collections.abc import Callable
@@ -65,6 +66,16 @@ class OutputReader:
         whole = len(data) - len(data) % RECORD.size
         self._read_to += whole
         return list(map(Chunk._make, RECORD.iter_unpack(data[:whole])))
+
+    def skip_to_recent(self, chunks: int, size: int) -> None:
+        """Start with the last `chunks` chunks, or fewer if those hold over `size` bytes. Takes no longer for a long run."""
+        with contextlib.suppress(FileNotFoundError):
+            self._read_to = max(0, os.stat(self._run.index_path).st_size // RECORD.size - chunks) * RECORD.size
+            for chunk in reversed(self.chunks(chunks)):
+                if size < 0:
+                    break
+                size -= chunk.size
+                self._read_to -= RECORD.size
 
     def read(self, attempt: int, rank: int, stream: int, offset: int, size: int) -> bytes:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+from clusterdash.hosts.model import Host
 from clusterdash.runs import events
 
 _ENDS_THE_RUN = ("interrupted", "stopped", "abandoned")
@@ -137,7 +138,7 @@ class RunState:
 
     @property
     def unconfirmed(self) -> Sequence[str]:
-        return self.attempt.end.unconfirmed if self.attempt and self.attempt.end else ()
+        return self.finished.unconfirmed if self.finished else ()
 
     @property
     def state(self) -> str:
@@ -148,6 +149,11 @@ class RunState:
         if not self.attempt:
             return "connecting" if not self.hosts or self.hosts_in("connecting") else "waiting"
         return "restarting" if self.attempt.end and self.rendezvous.phase != "closed" else "running"
+
+    def host_descriptions(self) -> dict[str, Host]:
+        """By label, in the order in which the hosts came."""
+        listed = zip(self.created.hosts, self.created.job["hosts"], strict=False)
+        return {label: Host.from_json(dict(host)) for label, host in (*listed, *self.added_hosts.items())}
 
     def hosts_in(self, *states: str) -> list[str]:
         return [name for name, host in self.hosts.items() if host.state in states]

@@ -23,7 +23,7 @@ def lab():
 @pytest.fixture
 def user(lab):
     """On the login host, in a directory that all hosts share."""
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+    with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as directory:
         someone = User(Path(directory), lab.head, FRAMEWORK_PYTHON)
         yield someone
         someone.clean_up()

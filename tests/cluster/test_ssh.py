@@ -136,6 +136,9 @@ def test_stop_names_a_host_that_it_could_not_confirm(lab, user):
     lab("cut", "node2")
     assert "could not be confirmed gone on node2" in user.run("stop", status=1).stderr
     assert not lab.leftovers(["node1"])
+    lab("heal", "node2")
+    assert "nothing of it is left on node2" in user.run("stop").stderr
+    assert not lab.leftovers()
 
 
 def test_a_full_disk_costs_output_but_not_the_job(user):

@@ -80,7 +80,11 @@ def test_conformance(lab, user, reach):
     assert sorted(line[0].split()[:2] for line in lines.values()) == [["node1", "sum=3"], ["node2", "sum=3"]]
 
     echo = user.script(
-        "import hashlib, random\nsys.stdout.buffer.write(random.Random(RANK).randbytes(2_000_000))\nprint(hashlib.md5(sys.stdin.buffer.read()).hexdigest(), file=sys.stderr)"
+        """
+        import hashlib, random
+        sys.stdout.buffer.write(random.Random(RANK).randbytes(2_000_000))
+        print(hashlib.md5(sys.stdin.buffer.read()).hexdigest(), file=sys.stderr)
+    """
     )
     given = bytes(range(256)) * 1000
     user.run(*reach, echo, input=given, text=False)
@@ -96,10 +100,10 @@ def test_conformance(lab, user, reach):
     # An engine that hears nothing for too long drops its connections and makes new ones.
     client = user.start(*reach, "--heartbeat-timeout", "1", user.program("pulse.py"))
     client.expect("beat 3\n", 2)
-    (agent,) = [str(pid) for pid, line in lab.processes("node2").items() if line.endswith("clusterdash-agent")]
+    (agent,) = [str(pid) for pid, line in lab.processes("node2").items() if "clusterdash-agent" in line]
     lab("on", "node2", "kill", "-STOP", agent)
     client.expect("nobody hears it; waiting")
-    wait_for(lambda: sum(line.endswith("clusterdash-agent") for line in lab.processes("node2").values()) > 1)
+    wait_for(lambda: sum("clusterdash-agent" in line for line in lab.processes("node2").values()) > 1)
     lab("on", "node2", "kill", "-CONT", agent)
     client.expect("is connected")
     user.write("go", "")
@@ -238,7 +242,7 @@ def test_horovod_on_ray_from_python_and_what_ray_cannot_give(lab, user):
 
 
 def ours_on(lab, host):
-    return [line for line in lab.processes(host).values() if line.endswith(("clusterdash-agent", "sleep 600"))]
+    return [line for line in lab.processes(host).values() if "clusterdash-agent" in line or "sleep 600" in line]
 
 
 @pytest.fixture
@@ -261,9 +265,8 @@ def test_sync(lab, user, project):
         time.sleep(float(sys.argv[1]))
     """)
     first = user.run("--sync", *TWO, script, "0")
-    assert by_rank(first.stdout)[1] == [
-        f"{['.gitignore', 'job.py', 'lib/.gitignore', 'lib/keep.log', 'lib/old.py', 'link', 'notes']} 1"
-    ]
+    sent = [".gitignore", "job.py", "lib/.gitignore", "lib/keep.log", "lib/old.py", "link", "notes"]
+    assert by_rank(first.stdout)[1] == [f"{sent} 1"]
     copy = Path(re.search(r"syncing to (\S*node2\S*):", first.stderr)[1])
 
     (project / "lib/old.py").unlink()
@@ -284,16 +287,15 @@ def test_sync(lab, user, project):
 def test_each_hosts_own_python_directory_and_set_up(lab, user):
     user.write(
         "clusterdash.yaml",
-        """
+        f"""
         hosts: node[1-2]
         setup: echo noise; export ONCE=$(hostname)-$$ PATH=/usr/bin:$PATH
         nproc-per-node: 2
         per-host:
-          node2: {python: %s, cwd: /tmp}
+          node2: {{python: {FRAMEWORK_PYTHON}, cwd: /tmp}}
         command: [python3, -c, "import os, sys; print(os.environ['ONCE'], sys.executable, os.getcwd())"]
-    """
-        % FRAMEWORK_PYTHON,
-    )  # noqa: UP031
+    """,
+    )
     lines = {rank: found[0].split() for rank, found in by_rank(user.run("--no-tui").stdout).items()}
     assert lines[0] == lines[1] and lines[2] == lines[3] and lines[2][0].startswith("node2-")
     assert (lines[0][1:], lines[2][1:]) == (["/usr/bin/python3", str(user.cwd)], [FRAMEWORK_PYTHON + "3", "/tmp"])

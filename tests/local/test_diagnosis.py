@@ -70,7 +70,8 @@ def test_with_only_symptoms_it_says_that_it_is_unsure(user):
 
 def test_ranks_that_failed_alike_are_folded(user):
     script = user.script(
-        "signal.signal(15, signal.SIG_IGN); open(str(RANK), 'w')\nwhile len(os.listdir()) < 5: pass\nraise ValueError(f'bad shape {RANK}')"
+        "signal.signal(15, signal.SIG_IGN); open(str(RANK), 'w')\n"
+        "while len(os.listdir()) < 5: pass\nraise ValueError(f'bad shape {RANK}')"
     )
     report = user.run("--nproc-per-node", "4", script, status=1).stderr.rpartition("clusterdash: ")[2]
     verdict = user.status()["verdict"]

@@ -20,7 +20,8 @@ SELF_PORTRAIT = """
         handlers = [str(signal.getsignal(number)) for number in (1, 2, 10, 13, 15, 17)]
         names = sorted(name for name in globals() if name.startswith("__"))
         blocked = list(signal.pthread_sigmask(signal.SIG_BLOCK, ()))
-        print(json.dumps([__file__, __spec__ and __spec__.name, names, sys.argv, sys.path, env, handlers, blocked, squares]))
+        module = [__file__, __spec__ and __spec__.name, names]
+        print(json.dumps([module, sys.argv, sys.path, env, handlers, blocked, squares]))
         print(random.random(), "decimal" in sys.modules, file=sys.stderr)
 """
 

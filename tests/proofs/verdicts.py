@@ -39,7 +39,8 @@ def staged(lab, user, fault, seed):
     if fault == "shared memory":
         lab("on", host, "mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", "/dev/shm")
     if fault == "out of memory":
-        limit = "echo +memory >cgroup.subtree_control; mkdir -p small; echo 200M >small/memory.max; echo 0 >small/memory.swap.max"
+        limit = "echo +memory >cgroup.subtree_control; mkdir -p small; echo 200M >small/memory.max"
+        limit += "; echo 0 >small/memory.swap.max"
         old_style = "mkdir -p small; echo 200M >small/memory.limit_in_bytes"
         mount = (
             "mount -t cgroup -o memory none ." if Path("/sys/fs/cgroup/memory").exists() else "mount -t cgroup2 none ."
