@@ -23,10 +23,12 @@ CLUSTERDASH = str(Path(sys.executable).with_name("clusterdash"))
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def wait_for(condition, timeout=30, what="a condition"):
+def wait_for(condition, timeout=30, what="a condition", give_up=False):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
+        if give_up and time.monotonic() > deadline:
+            break
+        assert time.monotonic() < deadline or give_up, f"timed out waiting for {what() if callable(what) else what}"
         time.sleep(0.03)
     return result
 

@@ -32,7 +32,7 @@ class Lab:
 
     def processes(self, host):
         """{pid: command line} of what lives on a host, sshd aside."""
-        rows = [line.split(None, 2) for line in self("ps", host).splitlines()]
+        rows = [line.split(None, 2) for line in self("ps", host, check=False).splitlines()]
         return {int(pid): args for pid, state, args in rows if not state.startswith("Z")}
 
     def leftovers(self, hosts=None):

@@ -177,7 +177,7 @@ def belonging_to(tag: str, roots: Collection[int]) -> dict[int, int]:
 
 def table() -> Iterator[tuple[int, int, int, bytes]]:
     """Every live process: its pid, parent, group and environment."""
-    return _table_from_proc() if sys.platform == "linux" else _table_from_ps()
+    return _table_from_proc() if _prctl else _table_from_ps()
 
 
 def _table_from_proc() -> Iterator[tuple[int, int, int, bytes]]:

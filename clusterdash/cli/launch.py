@@ -38,7 +38,7 @@ def launch(settings: Settings, words: list[str]) -> int:
 
 def demo(settings: Settings, words: list[str]) -> int:
     script = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "demo", "train.py")
-    defaults = {"name": "demo", "python": sys.executable, "nproc_per_node": 4, "stdin": []}
+    defaults = {"name": "demo", "python": sys.executable, "nproc_per_node": 4, "max_restarts": 1, "stdin": []}
     here = {} if "hostfile" in settings else {"hosts": "localhost"}
     return _start({**defaults, **here, **settings, "command": [script]})
 

@@ -2,6 +2,7 @@
 
 A small network learns to tell the inside of a ring from the outside. Each rank has its own share of the
 data, gradients are averaged over sockets at every step, and so all ranks end with the same weights.
+Part of the way through, the last rank kills itself; the next round goes on from the last checkpoint.
 """
 
 from __future__ import annotations
@@ -10,13 +11,17 @@ import hashlib
 import math
 import os
 import random
+import signal
 import socket
 import sys
 import time
 from array import array
 
-HIDDEN, BATCH, STEPS, LEARNING_RATE = 12, 32, 300, 0.8
+HIDDEN, BATCH, STEPS, FATAL_STEP, LEARNING_RATE = 12, 32, 300, 115, 0.8
 RANK, WORLD_SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+RESTARTS, MAY_RESTART = int(os.environ["TORCHELASTIC_RESTART_COUNT"]), os.environ["TORCHELASTIC_MAX_RESTARTS"] != "0"
+# Beside the error file is a directory that outlasts a round and is removed with the run.
+CHECKPOINT = os.path.join(os.path.dirname(os.environ["TORCHELASTIC_ERROR_FILE"]), "demo-checkpoint")
 STEP_TIME = float(os.environ.get("DEMO_STEP_TIME", "0.04"))  # slow enough to watch
 
 
@@ -48,6 +53,12 @@ class Group:
         mean = [math.fsum(column) / WORLD_SIZE for column in zip(values, *self._receive(len(values)))]  # noqa: B905
         self._send(mean)
         return mean
+
+    def broadcast(self, values: list[float]) -> list[float]:
+        if RANK:
+            return self._receive(len(values))[0]
+        self._send(values)
+        return values
 
     def _send(self, values: list[float]) -> None:
         for peer in self._peers:
@@ -88,11 +99,25 @@ def main() -> None:
     group = Group()
     start = random.Random(0)
     weights = [start.gauss(0, 0.5) for _ in range(4 * HIDDEN + 1)]
-    for step in range(1, STEPS + 1):
+    first = 1
+    if RANK == 0 and os.path.exists(CHECKPOINT):
+        with open(CHECKPOINT, "rb") as file:
+            *weights, saved_at = array("d", file.read())
+        first = int(saved_at) + 1
+        print(f"resuming from the checkpoint of step {first - 1}")
+    *weights, start_at = group.broadcast([*weights, first])
+    for step in range(int(start_at), STEPS + 1):
+        if (step, RANK, RESTARTS) == (FATAL_STEP, WORLD_SIZE - 1, 0) and MAY_RESTART:
+            print("this rank now dies on purpose, to show a new round forming", file=sys.stderr)
+            os.kill(os.getpid(), signal.SIGKILL)
         slopes, loss, accuracy = gradient(weights, step)
         weights = [weight - LEARNING_RATE * slope for weight, slope in zip(weights, group.average(slopes))]  # noqa: B905
         if step % 10 == 0:
             print(f"step {step:3}  loss={loss:.4f}  accuracy={accuracy:.2f}")
+        if RANK == 0 and step % 25 == 0:
+            with open(CHECKPOINT + ".new", "wb") as draft:
+                draft.write(array("d", [*weights, step]).tobytes())
+            os.replace(draft.name, CHECKPOINT)
         if RANK == 0:
             done = 20 * step // STEPS
             print(f"\rtraining |{'█' * done}{' ' * (20 - done)}| {step}/{STEPS}", end="", file=sys.stderr)

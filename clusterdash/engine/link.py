@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _BUFFER = 1 << 20
 _ACK_EVERY = 256 << 10
+_MALFORMED = (LookupError, TypeError, struct.error)  # one host's nonsense must not end the run for all
 _QUIT_PATIENCE = 3.0
 _KEPT_PATIENCE = 2.0
 _BUSY_RETRIES = (0.2, 0.5, 1.0, 2.0)
@@ -229,11 +230,12 @@ class Link:
 
     async def _listen(self, session: _Session) -> None:
         unacknowledged = 0
-        with contextlib.suppress(EOFError, OSError, wire.ProtocolError, struct.error):
+        with contextlib.suppress(EOFError, OSError, wire.ProtocolError):
             while True:
                 for kind, sequence, body in await session.frames():
                     if sequence == 0 or sequence > self._received:
-                        self._dispatch(kind, sequence, body)
+                        with contextlib.suppress(*_MALFORMED):
+                            self._dispatch(kind, sequence, body)
                         self._received = max(self._received, sequence)
                     unacknowledged += len(body) if kind == wire.OUTPUT else _ACK_EVERY // 8
                 self._heard_at = clock.now()

@@ -91,12 +91,13 @@ def create(root: str | None) -> Run:
     parent = os.path.abspath(os.path.expanduser(root or default_root()))
     path = os.path.join(parent, run_id)
     try:
-        os.makedirs(path, mode=0o700)
+        os.makedirs(parent, mode=0o700, exist_ok=True)
+        os.mkdir(path, 0o700)
     except OSError as error:
         raise InputError(f"cannot create a run in {parent}: {error.strerror}. Name a place with --log-dir.") from None
     if root:
         with contextlib.suppress(OSError):
-            os.makedirs(default_root(), exist_ok=True)
+            os.makedirs(default_root(), mode=0o700, exist_ok=True)
             os.symlink(path, os.path.join(default_root(), run_id))
     return Run(path)
 

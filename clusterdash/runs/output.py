@@ -68,7 +68,7 @@ class OutputReader:
         return list(map(Chunk._make, RECORD.iter_unpack(data[:whole])))
 
     def skip_to_recent(self, chunks: int, size: int) -> None:
-        """Start with the last `chunks` chunks, or fewer if those hold over `size` bytes. Takes no longer for a long run."""
+        """Start with the last `chunks` chunks, or fewer if those hold over `size` bytes."""
         with contextlib.suppress(FileNotFoundError):
             self._read_to = max(0, os.stat(self._run.index_path).st_size // RECORD.size - chunks) * RECORD.size
             for chunk in reversed(self.chunks(chunks)):

@@ -1,6 +1,7 @@
 """One conformance suite over every transport, and then what is particular to each."""
 
 import hashlib
+import os
 import random
 import re
 import subprocess
@@ -14,6 +15,7 @@ from tests.harness import CLUSTERDASH, by_rank, wait_for
 from tests.lab import FRAMEWORK_PYTHON, SCRIPT
 
 RAY = str(Path(sys.executable).with_name("ray"))
+RAY_ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
 TWO = ("--hosts", "node[1-2]")
 
 
@@ -29,7 +31,7 @@ def allocate(lab, user, nodes=2):
 def start_ray(lab, user):
     quiet = [
         "env",
-        "RAY_USAGE_STATS_ENABLED=0",
+        *(f"{name}={value}" for name, value in RAY_ENV.items()),
         RAY,
         "start",
         "--num-cpus=2",
@@ -48,7 +50,7 @@ def start_ray(lab, user):
             [SCRIPT, "on", host, *quiet, *flags], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
     user.move_to("node1")
-    user.env.update(RAY_ADDRESS="10.77.1.1:6379", RAY_USAGE_STATS_ENABLED="0")
+    user.env.update(RAY_ADDRESS="10.77.1.1:6379", **RAY_ENV)
 
 
 def ours(lab):
@@ -260,11 +262,13 @@ def test_sync(lab, user, project):
         user.write(name, "1")
     (project / "link").symlink_to("notes")
     script = user.script("""
-        print(sorted(os.path.join(folder, name)[2:] for folder, _, names in os.walk(".") for name in names), open("link").read())
+        files = [os.path.join(folder, name)[2:] for folder, _, names in os.walk(".") for name in names]
+        print(sorted(files), open("link").read())
         open("checkpoint", "w").write("theirs")
         time.sleep(float(sys.argv[1]))
     """)
     first = user.run("--sync", *TWO, script, "0")
+    sent = [".gitignore", "job.py", "lib/.gitignore", "lib/keep.log", "lib/old.py", "link", "notes"]
     sent = [".gitignore", "job.py", "lib/.gitignore", "lib/keep.log", "lib/old.py", "link", "notes"]
     assert by_rank(first.stdout)[1] == [f"{sent} 1"]
     copy = Path(re.search(r"syncing to (\S*node2\S*):", first.stderr)[1])

@@ -17,8 +17,11 @@ def dumps(user, *args, arguments=(), **options):
     return [json.loads(lines[0]) for _, lines in sorted(by_rank(output).items())]
 
 
-def test_the_demo_learns_and_all_ranks_agree(user):
+def test_the_demo_learns_through_a_dead_rank_as_if_nothing_had_happened(user):
+    undisturbed = by_rank(user.run("demo", "--env", "DEMO_STEP_TIME=0", "--max-restarts", "0").stdout)
     lines = by_rank(user.run("demo", "--env", "DEMO_STEP_TIME=0").stdout)
+    assert "resuming from the checkpoint of step 100" in lines[0] and user.status()["round"] == 1
+    assert lines[0][-1] == undisturbed[0][-1]
     assert sorted(lines) == [0, 1, 2, 3]
     assert len({rank[-1] for rank in lines.values()}) == 1
     losses = [float(loss) for loss in re.findall(r"loss=(\S+)", "\n".join(lines[0]))]

@@ -1,0 +1,153 @@
+"""The guards of docs/security.md that need no root."""
+
+import json
+import os
+import shutil
+import socket
+import stat
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness import by_rank, wait_for
+
+NASTY = "$(touch pwned) `touch pwned`; [b]\x1b]0;title\x07"
+
+
+def test_users_text_stays_text_in_every_field(user):
+    folder = user.cwd / NASTY
+    folder.mkdir()
+    shutil.copy(user.cwd / user.program("dump.py"), folder / f"{NASTY}.py")
+    (folder / "python").symlink_to(os.path.realpath(sys.executable))
+    args = (
+        "--cwd",
+        str(folder),
+        "--python",
+        str(folder / "python"),
+        "--env",
+        f"X={NASTY}",
+        "--role",
+        NASTY,
+        f"{NASTY}.py",
+        NASTY,
+    )
+    done = user.run(*args)
+    rank = json.loads(by_rank(done.stdout)[0][0])
+    assert (rank["argv"], rank["env"]["X"], rank["cwd"]) == ([NASTY], NASTY, str(folder))
+    plan = user.run("--dry-run", *args).stdout
+    assert json.loads(user.shell("sh", user.write("plan.sh", plan), "0").stdout)["argv"] == [NASTY]
+    shown = [
+        plan,
+        *(user.run(command).stdout for command in ("ls", "status", "report")),
+        user.refused(NASTY),
+        user.refused("--hosts", NASTY, "true"),
+    ]
+    assert "\x1b" not in "".join(shown) and not list(user.cwd.rglob("pwned"))
+
+
+def test_only_we_can_enter_what_a_run_makes(user):
+    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        user.run("--detach", "sleep", "600", env={"TMPDIR": temporary}, umask=0)
+        made = [*Path(temporary).iterdir(), *Path(temporary).glob("*/socket"), *user.runs.iterdir()]
+        assert len(made) == 5 and all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in made)
+        assert stat.S_IMODE(user.runs.stat().st_mode) & 0o022 == 0
+        user.run("stop")
+
+
+def test_a_planted_directory_is_not_taken_for_an_agents(tmp_path, monkeypatch):
+    from clusterdash.agent import door
+
+    monkeypatch.setattr(door, "temporary_parents", lambda: [str(tmp_path / "first"), str(tmp_path)])
+    (tmp_path / "first").mkdir()
+    (tmp_path / "first/clusterdash-open").mkdir(mode=0o755)
+    (tmp_path / "first/clusterdash-link").symlink_to(tempfile.mkdtemp(dir=tmp_path))
+    for tag in ("open", "link"):
+        assert door.find_directory(tag) is None
+        assert door.make_directory(tag) == str(tmp_path / f"clusterdash-{tag}")
+
+
+ROGUE = """
+    # A transport that is an honest agent, except that it slips in frames of its own.
+    import json, struct, subprocess, sys, threading
+    agent = subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE)
+    def send(kind, body): sys.stdout.buffer.write(struct.pack("!BQI", kind, 0, len(body)) + body + b"\\n")
+    sys.stdout.buffer.write(agent.stdout.readline()); sys.stdout.flush()
+    while head := agent.stdout.read(13):
+        body = agent.stdout.read(struct.unpack("!BQI", head)[2] + 1)
+        sys.stdout.buffer.write(head + body)
+        if b'"started"' in body and sys.argv[1] == "b":
+            for attempt, rank, stream in ((0, 0, 0), (0, 1, 200), (7, 1, 0), (0, 2**32 - 1, 0)):
+                sys.stdout.buffer.write(struct.pack("!BQI", 2, 1, 23) + struct.pack("!IIBd", attempt, rank, stream, 0) + b"forged\\n")
+            for message in ({"type": "exited", "attempt": 0, "rank": 0}, {"type": "lost", "attempt": "../..", "rank": 1}, {"type": "?"}):
+                send(1, json.dumps(message).encode())
+        sys.stdout.flush()
+"""
+
+
+def test_an_agent_can_write_only_its_own_ranks_logs(user):
+    transport = f"{sys.executable} {user.cwd / user.write('rogue.py', ROGUE)} {{host}}"
+    done = user.run("--transport", transport, "--hosts", "a,b", "--backend", "none", "sh", "-c", "echo own; sleep 0.5")
+    logs = sorted(str(path.relative_to(path.parents[2])) for path in user.runs.rglob("std*.log"))
+    assert logs == ["attempt-0/rank-0/stdout.log", "attempt-0/rank-1/stdout.log"] and "forged" not in done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_unsigned_packets_and_strangers_stop_nothing(user):
+    client = user.start("--transport", "local", "--hosts", "a,b", "--nnodes", "1:2", user.program("pulse.py"))
+    client.expect("beat 1\n", 2)
+    agent = Path(f"/proc/{user.status()['ranks'][0]['pid']}/stat").read_text().split()[3]
+    inodes = {
+        os.readlink(fd)[8:-1] for fd in Path(f"/proc/{agent}/fd").iterdir() if os.readlink(fd).startswith("socket")
+    }
+    forged = {
+        "from": "b",
+        "round": 0,
+        "clock": 1e9,
+        "echo": None,
+        "engine_age": 0,
+        "idle": 0,
+        "over": 1,
+        "doomed": 1,
+        "orphaned": 0,
+    }
+    kinds = []
+    for table in Path("/proc/net").glob("[tu][cd]p*"):
+        for row in (row for row in map(str.split, table.read_text().splitlines()[1:]) if row[9] in inodes):
+            kinds.append(table.name[:3])
+            with socket.socket(type=socket.SOCK_DGRAM if kinds[-1] == "udp" else socket.SOCK_STREAM) as sock:
+                sock.connect(("127.0.0.1", int(row[1].rpartition(":")[2], 16)))
+                sock.send(bytes(16) + json.dumps(forged).encode())
+    assert sorted(kinds) == ["tcp", "udp", "udp"]  # the beacon, the pings and the claim on the master port
+    client.expect("beat 20\n", 2)
+    user.write("go", "")
+    assert client.wait() == 0 and user.status()["round"] == 0
+
+
+def test_a_run_cut_off_anywhere_still_opens(user):
+    user.run("--nproc-per-node", "2", user.script("print('a line'); sys.exit(RANK)"), status=1)
+    (run,) = user.runs.iterdir()
+    whole = {name: (run / name).read_bytes() for name in ("events.jsonl", "output.index")}
+    first = whole["events.jsonl"].index(b"\n") + 1
+    for share in (0.0, 0.3, 0.7, 0.99):
+        (run / "events.jsonl").write_bytes(
+            whole["events.jsonl"][: first + int(share * (len(whole["events.jsonl"]) - first))]
+        )
+        (run / "output.index").write_bytes(whole["output.index"][: -7 if share else None])
+        assert user.status()["state"] == "unattended"
+        assert not any("Traceback" in user.run(command).stderr for command in ("ls", "logs", "report"))
+
+
+def test_clean_deletes_only_what_it_is_told_to(user):
+    for name in ("old", "new"):
+        user.run("--name", name, "true")
+    user.run("--detach", "--name", "live", "sleep", "600")
+    (user.runs / "mine").mkdir()
+    assert "say which runs" in user.refused("clean") and "Stop it first" in user.refused("clean", "live", "--yes")
+    assert "--yes" in user.run("clean", "--keep", "0", status=2).stderr
+    user.run("clean", "--older-than", "1d", "--yes")
+    user.run("clean", "--keep", "2", "--yes")
+    assert [run["name"] for run in user.json("ls", "--json")] == ["live", "new"]
+    user.run("clean", "--keep", "0", "--yes")
+    wait_for(lambda: len(list(user.runs.iterdir())) == 2)
