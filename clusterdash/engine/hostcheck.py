@@ -19,6 +19,7 @@ from clusterdash.transports.base import Transport
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
 
+_OF_THE_ROUTE = ("transport", "ssh_", "slurm_", "ray_", "connect_timeout")  # the job's fields that a login depends on
 _ANY_MODULE: dict[str, Any] = {"command": ["-m", "this"], "use_python": True}  # so that only Python is looked for
 
 
@@ -37,15 +38,17 @@ class HostChecker:
         self._on_change = on_change
         self._links: dict[object, Link] = {}
         self._route: object = None
+        self._transports: transports.Transports | None = None
         self._ticker: asyncio.Task[None] | None = None
 
     async def check(self, job: Job, *, has_command: bool) -> None:
-        route = job.transport, job.ssh_config, job.ssh_port, job.ssh_identity, job.ssh_options
+        route = [value for key, value in job._asdict().items() if key.startswith(_OF_THE_ROUTE)]
         if route != self._route:
             await self.close()
         self._route = route
         self._ticker = self._ticker or asyncio.create_task(self._keep_time())
-        targets = zip(job.hosts, labels(job.hosts), transports.for_hosts(job), strict=True)
+        self._transports = self._transports or transports.Transports(job)
+        targets = zip(job.hosts, labels(job.hosts), map(self._transports.for_host, job.hosts), strict=True)
         self.findings.update({host.identity: Finding("connecting") for host in job.hosts})
         self._on_change()
         await asyncio.gather(*(self._check(job, has_command, *target) for target in targets))
@@ -55,11 +58,13 @@ class HostChecker:
             del self.findings[identity]
 
     async def close(self) -> None:
-        links, self._links = self._links, {}
+        links, routes, self._links, self._transports = self._links, self._transports, {}, None
         if self._ticker:
             self._ticker.cancel()
         self._ticker = None
         await asyncio.gather(*(link.close() for link in links.values()))
+        if routes:
+            await routes.close()
 
     async def _check(self, job: Job, has_command: bool, host: Host, label: str, transport: Transport) -> None:
         try:
@@ -98,6 +103,8 @@ class HostChecker:
 
 async def _inspect(link: Link, job: Job, has_command: bool) -> Finding:
     """As a launch would, short of starting anything."""
+    if job.sync:  # the directory and the script are not there before a launch
+        job, has_command = job._replace(cwd="~", setup=None), False
     job = job._replace(preload=(), **({} if has_command else _ANY_MODULE))
     facts = (await inspect(link, job, "", {})).facts
     gpus = await link.request("count_gpus", data=pynvml_source()) if facts["nvidia"] else 0

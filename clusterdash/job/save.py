@@ -23,6 +23,8 @@ def spell(option: Option, value: Any) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:f}".rstrip("0").rstrip(".")
+    if isinstance(value, dict):
+        return ",".join(f"{name}={spell(option, one)}" for name, one in value.items())
     if not isinstance(value, list | tuple):
         return "all" if value is None else str(value)
     words = list(map(str, value))
@@ -52,6 +54,9 @@ def settings_of(job: Job) -> Settings:
         settings["stdin"] = list(job.stdin)
     if job.elastic:  # its default is not a fixed job's
         settings["max_restarts"] = job.max_restarts
+    own = {host.name.lower(): {"python": host.python, "cwd": host.cwd} for host in job.hosts if host.python or host.cwd}
+    if own:
+        settings["per_host"] = {name: {key: one for key, one in paths.items() if one} for name, paths in own.items()}
     if any(host.devices for host in job.hosts):
         picks = (f"{host.name}:{','.join(map(str, host.devices or ()))}".rstrip(":") for host in job.hosts)
         settings["include"] = "@".join(picks)
@@ -79,7 +84,8 @@ def command_line(settings: Settings, job: Job) -> str:
             words += [f"--{option.name}", spell(option, one)] if option.metavar else [f"--{option.name}"] * bool(one)
     # A program might be called like a subcommand. Another launcher's command line is meant to be translated.
     as_it_is = not job.use_python and list(job.command) == settings["command"]
-    return shlex.join([*words, *["--"] * as_it_is, *public["command"]])
+    unsaid = "  # the per-host settings need a job file" * ("per_host" in settings)
+    return shlex.join([*words, *["--"] * as_it_is, *public["command"]]) + unsaid
 
 
 def save_job_file(settings: Settings, job: Job, path: str) -> bool:
@@ -96,6 +102,8 @@ def save_job_file(settings: Settings, job: Job, path: str) -> bool:
             table[option.name] = [spell(option, one) for one in value]
         else:
             table[option.name] = value if isinstance(value, int) else spell(option, value)
+    if "per_host" in settings:
+        table["per-host"] = settings["per_host"]
     text = yaml.safe_dump(table, sort_keys=False, allow_unicode=True, width=1 << 16)
     if secrets.MASK in text:
         text = f"# {secrets.MASK} stands for a secret. Put it back, or pass it in a variable.\n{text}"

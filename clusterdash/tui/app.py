@@ -26,12 +26,12 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.follow import Follower
 from clusterdash.text import plain
 from clusterdash.tui import keys, themes
-from clusterdash.tui.feed import Clock, Feed, LiveFeed, Replay
 from clusterdash.tui.paint import Palette, Row, Span, as_many_as_fit
-from clusterdash.tui.run.screen import RunScreen
 
 if TYPE_CHECKING:
     from clusterdash.job.model import Job
+    from clusterdash.tui.feed import Clock, Feed
+    from clusterdash.tui.run.screen import RunScreen
 
 WIDE = 140  # columns from which side panels are shown
 
@@ -162,7 +162,7 @@ class Dashboard(App[None]):
         self._watch(Follower(run, control.connect_or_resume(run), resumes=True))
 
     def show_feed(self, feed: Feed) -> None:
-        self.push_screen(RunScreen(feed))
+        self.push_screen(_run_screen(feed))
 
     def edit_job(self, settings: Settings, hosts_text: str = "") -> None:
         from clusterdash.tui.launch.screen import LaunchScreen
@@ -171,9 +171,11 @@ class Dashboard(App[None]):
 
     def _watch(self, follower: Follower) -> None:
         self.followers.append(follower)
-        self.show_feed(LiveFeed(follower, self.clock))
+        self.show_feed(_live_feed(follower, self.clock))
 
     def _run_screens(self) -> list[RunScreen]:
+        from clusterdash.tui.run.screen import RunScreen
+
         return [screen for screen in self.screen_stack if isinstance(screen, RunScreen)]
 
     def _on_signal(self, number: int) -> None:
@@ -232,7 +234,7 @@ def show_run(follower: Follower) -> bool:
 
     If they ran it again meanwhile, `follower` is left following the newer run, which is the one to report on.
     """
-    app = Dashboard(lambda: RunScreen(LiveFeed(follower)))
+    app = Dashboard(lambda: _run_screen(_live_feed(follower, time.time)))
     if follower.launched:
         app.launched[follower.run.path] = getattr(follower, "job", None)
     newer = _run(app)
@@ -257,13 +259,28 @@ def show_launcher(settings: Settings, translate: Callable[[Settings], Settings])
 
 
 def show_replay(path: str, speed: float, log_dir: str | None) -> None:
-    if launched := _run(Dashboard(lambda: RunScreen(Replay(path, speed)), log_dir=log_dir)):
+    from clusterdash.tui.feed import Replay
+
+    if launched := _run(Dashboard(lambda: _run_screen(Replay(path, speed)), log_dir=log_dir)):
         launched.close()
+
+
+def _run_screen(feed: Feed) -> RunScreen:
+    from clusterdash.tui.run.screen import RunScreen  # each screen's imports would delay the other's first paint
+
+    return RunScreen(feed)
+
+
+def _live_feed(follower: Follower, clock: Clock) -> Feed:
+    from clusterdash.tui.feed import LiveFeed
+
+    return LiveFeed(follower, clock)
 
 
 def _run(app: Dashboard) -> Follower | None:
     sys.setswitchinterval(0.001)  # keys are read, and the screen is written, by threads that wait for this one
     gc.freeze()  # what was imported is no garbage, and looking through it again and again delays the first paint
+    gc.set_threshold(20_000)
     app.run()
     last = next((one for one in reversed(app.followers) if one.run.path in app.launched), None)
     for follower in app.followers:

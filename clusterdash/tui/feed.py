@@ -82,7 +82,7 @@ class Feed:
         self.revision += 1
         if text := narrate(self.state, event) or _aside(self.state, event):
             self.journal.append(Entry(when, text, _look(event)))
-            if isinstance(event, events.Notice):
+            if isinstance(event, events.Notice | events.Stalled):
                 self.notices.append(text)
 
 
@@ -169,6 +169,8 @@ def _look(event: events.Event) -> str:
             return "error"
         case events.HostChanged(state="lost" | "failed"):
             return "error"
+        case events.Stalled() if event.summary:
+            return "warning"
         case events.RendezvousChanged() if event.reasons:
             return "error"
         case events.HostChanged(state="unreachable" | "suspect") | events.Stopping() | events.OutputLost():

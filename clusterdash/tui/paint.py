@@ -35,6 +35,7 @@ STATES = {
     "remote": ("◇", "muted"),
     "restarting": ("↻", "warning"),
     "stopping": ("◐", "warning"),
+    "stalled": ("‖", "warning"),
     "degraded": ("▲", "warning"),
     "unattended": ("?", "warning"),
     "unreachable": ("?", "warning"),

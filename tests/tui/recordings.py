@@ -4,10 +4,11 @@ import math
 import os
 from collections import Counter
 
+from clusterdash.diagnosis.verdict import judge
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
 from clusterdash.job.secrets import public_part
-from clusterdash.runs import events
+from clusterdash.runs import directory, events
 from clusterdash.runs.directory import Run
 from clusterdash.runs.output import RECORD
 from clusterdash.runs.telemetry import TelemetryRecorder
@@ -81,9 +82,10 @@ class Recording:
     def exit(self, ranks, status, stopped=False, traceback=""):
         self.emit(*(events.RankExited(self.attempt, rank, status, stopped, traceback) for rank in ranks))
 
-    def end(self, rank=None, summary="", traceback=""):
-        verdict = {"rank": rank, "host": "", "summary": summary, "exit_status": 1, "traceback": traceback, "alike": []}
-        self.emit(events.AttemptEnded(self.attempt, None if rank is None else verdict))
+    def end(self):
+        """With the verdict that the engine would reach."""
+        state = directory.load(self.path).state
+        self.emit(events.AttemptEnded(self.attempt, judge(state, state.attempt)))
 
 
 def gpu(rank, use, **odd):
@@ -147,7 +149,7 @@ def failed(root):
     made.emit(events.Stopping("failure", 30))
     made.exit([0, 1, 3], -15, stopped=True)
     made.meet("closed")
-    made.end(2, "rank 2 on gpu2 exited with status 1: " + TRACEBACK.splitlines()[-1], TRACEBACK)
+    made.end()
     made.emit(events.Finished("failed", 1))
     return made
 

@@ -80,6 +80,21 @@ def test_a_job_comes_back_from_its_command_line_its_file_and_its_record(line):
     assert job_of(recorded) == job
 
 
+def test_what_only_a_job_file_can_say_is_kept():
+    Path("in.yaml").write_text(
+        "command: t.py\nhosts: a,b\nray-resources: GPU=8\nper-host:\n  b: {python: /opt/python}\n"
+    )
+    settings = read_job_file("in.yaml")
+
+    async def scenario(ui):
+        assert ui.app.screen.draft.job == job_of(settings)
+        await ui.press("f2", "enter")
+
+    drive(lambda: LaunchScreen(settings), scenario)
+    assert read_job_file("clusterdash.yaml") == settings
+    assert save.settings_of(job_of(settings))["per_host"] == {"b": {"python": "/opt/python"}}
+
+
 def test_secrets_reach_neither_the_preview_nor_the_file():
     settings = parse("--env HF_TOKEN=hunter2 --env LR=3 --setup 'export API_KEY=hunter2' t.py --password hunter2")
 

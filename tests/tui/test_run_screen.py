@@ -84,6 +84,20 @@ def test_filter_stderr_wrap_attempts_pause_and_copy():
     watch(made, scenario)
 
 
+def test_a_stall_does_not_pass_for_health():
+    made = recordings.single("runs")
+
+    async def scenario(ui):
+        made.emit(events.Stalled(0, "rank 0 waits in pdb"))
+        await ui.settle()
+        assert "STALLED" in ui.text and "rank 0 waits in pdb" in ui.text
+        made.emit(events.Stalled(0, ""))
+        await ui.settle()
+        assert "RUNNING" in ui.text
+
+    watch(made, scenario)
+
+
 def test_text_that_was_dragged_over_is_copied():
     async def scenario(ui):
         await ui.pilot.mouse_down(offset=(3, 6))

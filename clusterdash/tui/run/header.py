@@ -14,6 +14,8 @@ def condition(feed: Feed) -> str:
     state = feed.state
     if feed.trouble and not state.finished:
         return "unattended"
+    if state.stall and state.state == "running":
+        return "stalled"
     troubled = state.attempt and set(state.attempt.hosts).intersection(state.hosts_in("unreachable", "suspect"))
     return "degraded" if state.state == "running" and troubled else state.state
 
@@ -50,6 +52,8 @@ def news(feed: Feed) -> list[Row]:
     hosts = [host for host in state.hosts_in("unreachable", "suspect") if state.rendezvous.roles.get(host) != "dead"]
     if hosts and not state.finished:
         rows.append([Span(f"? {fold(hosts)} out of reach ", "warning bold")])
+    if state.stall:
+        rows.append([Span(state.stall + " ", "warning bold", "show_events")])
     if state.lost_bytes:
         rows.append([Span(f"disk full: {count(state.lost_bytes, 'byte')} lost ", "warning")])
     for name in ("loss", STEP, STEP_RATE):
