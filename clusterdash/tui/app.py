@@ -235,8 +235,8 @@ def show_run(follower: Follower) -> bool:
     If they ran it again meanwhile, `follower` is left following the newer run, which is the one to report on.
     """
     app = Dashboard(lambda: _run_screen(_live_feed(follower, time.time)))
-    if follower.launched:
-        app.launched[follower.run.path] = getattr(follower, "job", None)
+    if follower.launched and follower.line:
+        app.launched[follower.run.path] = follower.line.job
     newer = _run(app)
     if newer:
         follower.close()

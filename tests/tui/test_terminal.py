@@ -77,8 +77,8 @@ def test_a_hang_up_leaves_the_job_and_sigterm_stops_only_ones_own(user):
 
 def test_a_failure_is_one_key_from_running_again_and_can_be_replayed(user):
     user.env["NO_COLOR"] = "1"
-    user.script("if not os.path.exists('mended'): raise KeyError('no such shard')\nprint('all is well')")
-    terminal = user.terminal("--name", "first", "job.py")
+    user.script("if not os.path.exists('mended'): raise KeyError('no such shard')\nprint('all is', os.environ['MOOD'])")
+    terminal = user.terminal("--env", "MOOD=well", "job.py")
     terminal.expect("the culprit's log")
     terminal.expect("KeyError: 'no such shard'")
     failed = user.status()["id"]
