@@ -41,6 +41,7 @@ class Attempt:
         self._ranks_gone_at: float | None = None
         self._graceful_groups: set[int] = set()
         self._terminated: set[int] = set()
+        self._seen: dict[int, int] = {}
         self._held: list[Rank] = []
         self._oom_kills = evidence.oom_kills()
         self._shim = _install_shim(directory, order["data"])
@@ -118,6 +119,8 @@ class Attempt:
         if self._deadline is None:
             self._deadline = float("inf")
             self._release_held()
+            if not self._adopts_orphans:  # once their parents are gone, nothing may show whose they are
+                self._seen = self.leftovers()
             for rank in self.ranks.values():
                 if not rank.pid:
                     rank.never_started(-signal.SIGTERM)
@@ -182,7 +185,8 @@ class Attempt:
         zygotes = [self.forker.pid] if self.forker and self.forker.usable else []
         if self._adopts_orphans and not zygotes and not processes.has_children():
             return {}
-        found = processes.belonging_to(self.tag, [os.getpid(), *zygotes])
+        found = processes.belonging_to(self.tag, [os.getpid(), *zygotes], self._seen)
+        self._seen = {} if self._adopts_orphans else found
         return {pid: group for pid, group in found.items() if pid not in zygotes}
 
     def _sweep(self) -> None:

@@ -10,10 +10,9 @@ from __future__ import annotations
 from clusterdash.agent import wire
 
 SUSPECT_SHARE, FENCE_SHARE, PING_SHARE = 0.4, 0.8, 0.1  # of `dead_after`
-_PATIENCE_SHARE = 0.9  # of the host timeout
 
 HEARD, IDLE, SUSPECT, SILENT = "heard", "idle", "suspect", "silent"
-PATIENT = "patient"  # silent, but it had lost the engine before, and so has not fenced itself
+PATIENT = "patient"  # silent, but it had asked to be waited for, and so has not fenced itself
 UNKNOWN = "unknown"  # never heard: UDP may be blocked
 
 
@@ -23,7 +22,7 @@ class _Neighbour:
         self.answered_at = 0.0  # when we sent the last ping that it answered
         self.pinged_at = float("-inf")
         self.clock = float("-inf")  # its own, by which we order its packets
-        self.orphaned = self.idle = False
+        self.pleading = self.idle = False
 
 
 class Watch:
@@ -31,12 +30,13 @@ class Watch:
         self.name: str = order["name"]
         self.round: int = order["round"]
         self._dead_after: float = order["dead_after"]
-        self._fenced: bool = order["fenced"]
+        self.armed: bool = order["fenced"]  # the job could go on without us; this may change in mid-round
         self._patience: float | None = order["patience"]
         self._neighbours = {name: _Neighbour() for name in order["neighbours"]}
         self._engine_at = now
-        self._orphaned_at: float | None = None
-        self._patient = False
+        # Unarmed, or having lost the engine, we ask to be waited for instead of fencing ourselves.
+        self._pleading_since: float | None = None if self.armed else now
+        self._patient = not self.armed
         self._announced: tuple[bool, ...] = (False, False, False, False)
         self.idle = False  # our ranks are gone
         self.over = False  # the round has ended somewhere, so our ranks are to stop
@@ -50,7 +50,7 @@ class Watch:
     @property
     def stall_limit(self) -> float:
         """How long the agent itself may stand still before its ranks must die; 0 for as long as it likes."""
-        return self._dead_after * FENCE_SHARE if self._fenced and not self._patient else 0
+        return self._dead_after * FENCE_SHARE if not self._patient else 0
 
     def engine_heard_us(self, at: float) -> None:
         self._engine_at = max(self._engine_at, at)
@@ -68,9 +68,9 @@ class Watch:
                 neighbour.answered_at = neighbour.answered_at or min(now, max(neighbour.pinged_at, self._engine_at))
             neighbour.heard_at = now
             if packet["clock"] > neighbour.clock:
-                neighbour.clock, neighbour.orphaned, neighbour.idle = (
+                neighbour.clock, neighbour.pleading, neighbour.idle = (
                     packet["clock"],
-                    packet["orphaned"],
+                    packet["pleading"],
                     packet["idle"],
                 )
             if packet["echo"] is not None:
@@ -83,7 +83,7 @@ class Watch:
     def tick(self, now: float) -> list[tuple[str, wire.Message]]:
         """Decide, and return the pings to send."""
         self._decide(now)
-        flags = self.idle, self.over, self.doomed, self._orphaned_at is not None
+        flags = self.idle, self.over, self.doomed, self._pleading_since is not None
         news, self._announced = flags != self._announced, flags
         due = [name for name, other in self._neighbours.items() if news or now >= self._next_ping(other)]
         for name in due:
@@ -107,29 +107,34 @@ class Watch:
     def _decide(self, now: float) -> None:
         known = [neighbour for neighbour in self._neighbours.values() if neighbour.heard_at is not None]
         engine_age, fence_after = now - self._engine_at, self._dead_after * FENCE_SHARE
-        if engine_age < self._dead_after * SUSPECT_SHARE:
-            self._orphaned_at, self._patient = None, False
-        elif self._orphaned_at is None:
-            self._orphaned_at = now
-        elif all(neighbour.answered_at >= self._orphaned_at for neighbour in known):
-            self._patient = True  # every neighbour has seen us orphaned, and will tell the engine so
-        if not self._fenced or engine_age < fence_after:
+        if self.armed and engine_age < self._dead_after * SUSPECT_SHARE:
+            self._pleading_since, self._patient = None, False
+        elif self._pleading_since is None:
+            self._pleading_since = now
+        elif all(neighbour.answered_at >= self._pleading_since for neighbour in known):
+            self._patient = True  # every neighbour has seen our plea, and will tell the engine to wait for us
+        if engine_age < fence_after:
             return
-        limit = fence_after if not self._patient else self._patience and self._patience * _PATIENCE_SHARE
-        if self.doomed or (limit is not None and any(now - neighbour.answered_at >= limit for neighbour in known)):
+        limit = self._patience if self._patient else fence_after  # the engine starts counting its patience later
+        if self.doomed or (limit and any(now - neighbour.answered_at >= limit for neighbour in known)):
             self.over = self.doomed = self.must_kill = True
 
     def _opinion(self, neighbour: _Neighbour, now: float) -> str:
         if neighbour.heard_at is None:
             return UNKNOWN
         if now - neighbour.heard_at >= self._dead_after:
-            return PATIENT if neighbour.orphaned else SILENT
+            return PATIENT if neighbour.pleading else SILENT
         if now - neighbour.heard_at >= self._dead_after * SUSPECT_SHARE:
             return SUSPECT
         return IDLE if neighbour.idle else HEARD
 
     def _packet(self, now: float, echo: float | None) -> wire.Message:
-        flags = {"idle": self.idle, "over": self.over, "doomed": self.doomed, "orphaned": self._orphaned_at is not None}
+        flags = {
+            "idle": self.idle,
+            "over": self.over,
+            "doomed": self.doomed,
+            "pleading": self._pleading_since is not None,
+        }
         return {
             "from": self.name,
             "round": self.round,

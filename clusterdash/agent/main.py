@@ -170,13 +170,18 @@ class Agent:
         assert self._sentry
         self._sentry.begin(request, reply)
 
+    def _do_arm(self, request: wire.Message, reply: Reply) -> None:
+        if self._sentry and self._sentry.watch:
+            self._sentry.watch.armed = request["fenced"]
+        reply()
+
     def _do_forget(self, request: wire.Message, reply: Reply) -> None:
         if self._sentry and self._sentry.watch:
             self._sentry.watch.forget(request["name"])
         reply()
 
     def _do_count_gpus(self, request: wire.Message, reply: Reply) -> None:
-        reply(telemetry.count_gpus(request["data"]))
+        self._loop.in_thread(lambda: telemetry.count_gpus(request["data"]), reply)
 
     def _do_sample(self, request: wire.Message, reply: Reply) -> None:
         self._sampler = self._sampler or telemetry.Sampler(request["data"], self._rank_pids)

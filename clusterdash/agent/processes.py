@@ -154,8 +154,11 @@ def exists(pid: int) -> bool:
     return True
 
 
-def belonging_to(tag: str, roots: Collection[int]) -> dict[int, int]:
-    """The live processes that carry `tag` or descend from one that does or from `roots`, with their groups."""
+def belonging_to(tag: str, roots: Collection[int], seen: dict[int, int] | None = None) -> dict[int, int]:
+    """The live processes that carry `tag` or descend from one that does or from `roots`, with their groups.
+
+    `seen` is an earlier answer, whose processes count for as long as they are in the same group.
+    """
     marker = f"{TAG_VARIABLE}={tag}".encode()
     children: dict[int, list[int]] = {}
     groups = {}
@@ -163,7 +166,7 @@ def belonging_to(tag: str, roots: Collection[int]) -> dict[int, int]:
     for pid, parent, group, environment in table():
         children.setdefault(parent, []).append(pid)
         groups[pid] = group
-        if marker in environment:
+        if marker in environment or (seen and seen.get(pid) == group):
             pending.append(pid)
     found = {}
     while pending:

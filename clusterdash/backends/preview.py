@@ -17,6 +17,7 @@ from clusterdash.text import plain
 
 def describe(job: Job) -> dict[str, Any]:
     backend = backends.load(job.backend)
+    job = job._replace(hosts=job.hosts or [Host("<discovered host>")])
     nodes = [_node(job, host, label) for host, label in zip(job.hosts, labels(job.hosts), strict=True)]
     if job.node_rank is not None:  # the other nodes are expected to be like this one
         nodes = [

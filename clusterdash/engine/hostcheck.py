@@ -14,7 +14,7 @@ from clusterdash.engine.link import Link
 from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.hosts.model import Host, labels
 from clusterdash.job.model import Job
-from clusterdash.transports.base import Transport
+from clusterdash.transports.base import Prompter, Transport
 
 if TYPE_CHECKING:
     from clusterdash.agent.wire import Message
@@ -33,9 +33,9 @@ class Finding(NamedTuple):
 
 
 class HostChecker:
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, on_change: Callable[[], None], prompter: Prompter | None = None) -> None:
         self.findings: dict[object, Finding] = {}  # by Host.identity
-        self._on_change = on_change
+        self._on_change, self._prompter = on_change, prompter
         self._links: dict[object, Link] = {}
         self._route: object = None
         self._transports: transports.Transports | None = None
@@ -47,7 +47,7 @@ class HostChecker:
             await self.close()
         self._route = route
         self._ticker = self._ticker or asyncio.create_task(self._keep_time())
-        self._transports = self._transports or transports.Transports(job)
+        self._transports = self._transports or transports.Transports(job, self._prompter)
         targets = zip(job.hosts, labels(job.hosts), map(self._transports.for_host, job.hosts), strict=True)
         self.findings.update({host.identity: Finding("connecting") for host in job.hosts})
         self._on_change()

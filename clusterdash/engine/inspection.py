@@ -51,7 +51,7 @@ async def inspect(
         cwd=job.cwd,
         python=job.python,
         needs_python=job.use_python or os.path.basename(word) in ("python", "python3"),
-        script=word if job.use_python and word != "-m" and not job.start_method else None,
+        script=word if job.use_python and word not in ("-m", "-c") and not job.start_method else None,
         program=None if job.use_python else word,
         path=job.env.get("PATH"),
         beacon=beacon,

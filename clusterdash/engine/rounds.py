@@ -29,6 +29,7 @@ class Rounds:
     def __init__(self, cluster: Cluster, meeting: Meeting) -> None:
         self._cluster, self._meeting, self._state = cluster, meeting, cluster.state
         self._stdin_closed = False
+        self._armed: bool | None = None
         self._told: dict[str, object] = {}  # each host's last order to stop
         self._watching: dict[str, list[str]] = {}
         self._verdict: tuple[object, Mapping[str, Any] | None] = (None, None)
@@ -106,6 +107,13 @@ class Rounds:
             member.link.request("stop", attempt=self.live.number, grace=0, all_exited=False)
             self._cluster.lose_ranks(member)
 
+    def arm(self, fenced: bool) -> None:
+        """Spares come and go, and with them the reason to fence."""
+        if fenced != self._armed and self.live:
+            self._armed = fenced
+            for member in self.participants():
+                member.link.request("arm", fenced=fenced)
+
     def forget(self, name: str) -> None:
         """A node that the round does not need has died. Its silence must not make others fence themselves."""
         for other in self._watching.pop(name, ()):
@@ -155,6 +163,7 @@ class Rounds:
             "fenced": rendezvous.fenced,
             "dead_after": job.heartbeat_timeout,
         }
+        self._armed = rendezvous.fenced
         patience = job.host_timeout if len(rendezvous.participants) > 1 else None
         answers = [
             members[name].link.request(

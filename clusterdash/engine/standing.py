@@ -28,6 +28,8 @@ class Standing:
             self._cluster.show(member, *self._describe(member))
             if self._written_off(member):
                 self._rounds.abandon(member)
+        if rendezvous.phase == "running":
+            self._rounds.arm(rendezvous.fenced)
         for name in rendezvous.dead:
             if name not in rendezvous.participants or name in rendezvous.done:
                 self._rounds.forget(name)

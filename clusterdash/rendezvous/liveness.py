@@ -28,7 +28,7 @@ def neighbours(group: Sequence[str]) -> dict[str, list[str]]:
 
 
 def assess(
-    participants: Sequence[str], silence: Mapping[str, float], reports: Reports, dead_after: float, fenced: bool
+    participants: Sequence[str], silence: Mapping[str, float], reports: Reports, dead_after: float
 ) -> dict[str, str]:
     """The health of each participant. `silence` is how long ago we heard each node; those missing, too long ago."""
     present = {name for name, seconds in silence.items() if seconds < dead_after * SUSPECT_SHARE}
@@ -64,7 +64,7 @@ def assess(
             # A side that is cut off fences as a whole, starting from those of its agents that watch one of ours.
             side = _spread([name], lambda node: [other for other in graph[node] if other not in maybe_alive])
             opinions_of_side = {opinion for node in side for opinion in witnesses.get(node, ())}
-            health.update(dict.fromkeys(side, DEAD if fenced and opinions_of_side == {SILENT} else MISSING))
+            health.update(dict.fromkeys(side, DEAD if opinions_of_side == {SILENT} else MISSING))
     return health
 
 

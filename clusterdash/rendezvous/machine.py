@@ -28,7 +28,6 @@ class State(NamedTuple):
     incumbents: Sequence[str] = ()  # those of the last round
     done: Sequence[str] = ()  # participants whose ranks have all succeeded
     settled: Sequence[str] = ()  # participants whose ranks are all gone
-    fenced: bool = False  # whether this round's agents kill their ranks when cut off
     last_call_over: bool = False
     backing_off: bool = False
     streak: int = 0  # rounds in a row that failed soon after their start
@@ -47,6 +46,14 @@ class State(NamedTuple):
         fields = json.loads(text)
         members = {name: Member(*member) for name, member in fields["members"].items()}
         return cls(**{**fields, "rules": Rules(*fields["rules"]), "members": members})
+
+    @property
+    def fenced(self) -> bool:
+        """Whether agents should kill their ranks when cut off, which is only worth it if the job can go on."""
+        can_lose_one = (
+            len(self.members.keys() | set(self.participants)) > self.rules.min_nodes or self.rules.replenished
+        )
+        return can_lose_one and self.restarts < self.rules.max_restarts
 
     @property
     def may_restart(self) -> bool:
@@ -194,9 +201,7 @@ def _try_to_form(state: State, fits: Fits) -> State:
         return _refuse_to_move(state, stranded[0]) if stranded else state._replace(last_call_over=False)
     if state.backing_off or (_more_may_come(state, chosen) and not state.last_call_over):
         return state
-    can_lose_one = len(state.members) > rules.min_nodes or rules.replenished
-    fenced = can_lose_one and state.restarts < rules.max_restarts
-    return state._replace(phase="preparing", participants=chosen, fenced=fenced, last_call_over=False)
+    return state._replace(phase="preparing", participants=chosen, last_call_over=False)
 
 
 def _refuse_to_move(state: State, newcomer: str) -> State:

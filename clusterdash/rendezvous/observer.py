@@ -58,7 +58,7 @@ class Observer:
                 self.next_deadline = min(self.next_deadline, now + limit - seconds)
         reports = {name: status.report for name, status in statuses.items()}
         live = state.participants if state.phase in ("running", "ending") else ()
-        self.health = liveness.assess(live, silence, reports, limit, state.fenced)
+        self.health = liveness.assess(live, silence, reports, limit)
         # If we hear nobody, it is our own link that is down, and nobody is dead.
         deaf = all(seconds >= limit for seconds in silence.values())
         lost = {} if deaf else self._lost(state)

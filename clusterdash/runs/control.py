@@ -37,7 +37,7 @@ class Control:
         self._decoder = wire.Decoder()
         self._outgoing: list[bytes] = []
         self._sending = False
-        self._answer: wire.Message | None = None
+        self.answer: wire.Message | None = None
         _open_sockets.add(sock)
 
     def fileno(self) -> int:
@@ -60,13 +60,13 @@ class Control:
 
     def ask(self, kind: str, **fields: Any) -> wire.Message:
         """Send a command, and wait for its answer."""
-        self._answer = None
+        self.answer = None
         self.send(kind, wants_answer=True, **fields)
-        while self.connected and not self._answer:
+        while self.connected and not self.answer:
             self.receive()
-        if not self._answer:
+        if not self.answer:
             raise ClusterdashError("the run ended before it could answer.")
-        return self._answer
+        return self.answer
 
     def receive(self) -> None:
         """Take in what the engine said. Blocks until there is something, or the engine has gone."""
@@ -82,7 +82,7 @@ class Control:
             elif message["type"] == "prompt":
                 self.prompts.append(message)
             elif message["type"] == "answer":
-                self._answer = message
+                self.answer = message
             elif message["type"] == "events":  # the disk had no room for them
                 self.run.unwritten_events += message["data"].splitlines()
 

@@ -46,7 +46,8 @@ class Follower:
             while self._events and self._comes_first(*self._events[0], chunk):
                 self._pass_event(viewer)
                 settled -= 1
-            viewer.on_chunk(chunk)
+            if self.run.state.rank(chunk.attempt, chunk.rank):  # else the events were cut off
+                viewer.on_chunk(chunk)
         if len(chunks) < _BATCH:
             for _ in range(settled):
                 self._pass_event(viewer)

@@ -47,7 +47,7 @@ class Recorder:
 
     def store(self, when: float, key: StreamKey, sequence: int, data: bytes) -> None:
         offset, last_sequence = self._stored.get(key, (0, 0))
-        if sequence <= last_sequence:
+        if 0 < sequence <= last_sequence:
             return
         record = RECORD.pack(
             when, *key, offset, len(data), data.count(b"\n"), len(data) - 1 - data.rfind(b"\n"), sequence

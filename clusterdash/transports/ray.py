@@ -45,7 +45,8 @@ class Doorman:
         stdin = self._commands[number].stdin
         assert stdin
         if data is None:
-            stdin.close()
+            with contextlib.suppress(OSError):
+                stdin.close()
         else:
             stdin.write(data)
             stdin.flush()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from clusterdash.errors import ClusterdashError
 from clusterdash.runs import events
+from clusterdash.runs.control import Control
 from clusterdash.runs.directory import Run
 from clusterdash.runs.follow import Follower
 from clusterdash.runs.lines import Index
@@ -52,6 +53,10 @@ class Feed:
         return self.state.updated_at if self.state.finished else max(self._clock(), self.state.updated_at)
 
     @property
+    def line(self) -> Control | None:
+        return None
+
+    @property
     def steerable(self) -> bool:
         return False
 
@@ -91,6 +96,10 @@ class LiveFeed(Feed):
         # A reading of our own: the follower folds its events without showing them.
         super().__init__(follower.run.path, clock)
         self.follower = follower
+
+    @property
+    def line(self) -> Control | None:
+        return self.follower.line
 
     @property
     def steerable(self) -> bool:

@@ -58,6 +58,7 @@ GROUPS = {
         Key("restart", "R", "restart", "Restart all ranks"),
         Key("run_again", "r", "run again", "Run a finished job again"),
         Key("signal", "s", "signal", "Signal a rank"),
+        Key("stacks", "S", "stacks", "Show where every rank is"),
         Key("add_host", "plus", "add host", "Add hosts"),
         Key("drain_host", "minus", "drain", "Drain a host"),
     ],
@@ -89,6 +90,7 @@ GROUPS = {
     "Launch": [
         Key("launch", "ctrl+r,f5", "launch", "Launch the job"),
         Key("check_hosts", "ctrl+t,f6", "check hosts", "Connect to the hosts, and check them"),
+        Key("doctor", "f9", "doctor", "Check versions, network and limits too"),
         Key("preview", "ctrl+l,f7", "preview", "Preview each rank's plan"),
         Key("open_hostfile", "ctrl+o", "open", "Open a hostfile"),
         Key("save_hostfile", "ctrl+s", "save", "Save the hostfile"),

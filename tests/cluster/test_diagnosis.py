@@ -7,7 +7,7 @@ from tests.proofs import verdicts
 def test_doctor_points_at_each_odd_host(lab, user):
     for host in lab.hosts:
         (lab.directory / host / "tmp/job.py").write_text("import torch" + " # edited" * (host == "node2"))
-    lab.firewall("node4", "ip saddr 10.77.1.2 tcp dport != 22 reject with tcp reset")
+    lab.firewall("node4", "ip saddr 10.77.1.2 tcp flags & (syn|ack) == syn reject with tcp reset")
     (lab.home("node3") / ".bashrc").write_text("ulimit -n 256")
     lab("on", "node1", "sh", "-c", "LOCAL_RANK=0 setsid sleep 600 >/dev/null 2>&1 &")
     args = ("doctor", "--hosts", "node[1-4],nowhere", "--cwd", "/tmp", "job.py")
@@ -24,7 +24,7 @@ def test_doctor_points_at_each_odd_host(lab, user):
         "leftovers": ["node1"],
         "open files": ["node3"],
     }
-    assert wanted.items() <= odd.items()
+    assert {check: odd.get(check) for check in wanted} == wanted
     assert list(result["network"]["node1"]["node4"]) == ["eth0"] and result["network"]["node2"]["node4"] == {}
     assert "cannot reach node4" in user.run(*args, status=1).stdout
     assert not lab.leftovers(["node2", "node3", "node4"])

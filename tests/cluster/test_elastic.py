@@ -21,7 +21,7 @@ def assert_no_line_missing_or_doubled(user):
 
 def round_of(user, number, participants):
     wanted = {"state": "running", "round": number, "participants": participants}
-    wait_for(lambda: wanted.items() <= user.status().items(), 60, lambda: f"{wanted} in {user.status()}")
+    wait_for(lambda: wanted.items() <= user.status().items(), 60, lambda: f"{wanted}:\n{user.run('report').stdout}")
 
 
 def engine_pid(user):

@@ -1,5 +1,7 @@
 """The dashboard on a real pseudo-terminal, with real hosts."""
 
+import subprocess
+
 from tests.harness import wait_for
 from tests.tui.test_terminal import press
 
@@ -34,3 +36,18 @@ def test_hosts_are_added_drained_and_lost_in_plain_sight(user, lab):
     restarts = user.status()["restarts"]
     press(terminal, ("R", "Restart the ranks?"), ("y", "restart asked for"), ("x", "Stop the job?"), ("y", "STOPPED"))
     assert restarts >= 2
+
+
+def test_the_doctor_an_unknown_key_a_passphrase_and_stacks(user, lab):
+    user.script("print('ready'); time.sleep(300)")
+    doctor = user.terminal("--hosts", "node[1-2]", size=(120, 36))
+    doctor.expect("not checked")
+    press(doctor, ("\x1b[20~", "reached on eth0"))
+
+    dot_ssh = lab.home("head") / ".ssh"
+    (dot_ssh / "known_hosts").write_text("")
+    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "my phrase", "-f", dot_ssh / "id_ed25519"], check=True)
+    terminal = user.terminal("--transport", "paramiko", "--hosts", "node1:2", "job.py", size=(120, 36))
+    terminal.expect("fingerprint")
+    press(terminal, ("y", "Passphrase for"), ("my phrase\r", "ready"), ("S", "ranks 0-1 are at job.py:3"))
+    assert b"my phrase" not in terminal.raw and (dot_ssh / "known_hosts").read_text().startswith("node1 ssh-ed25519")

@@ -104,7 +104,8 @@ def test_completion(user, shell):
 
     def offers(*words):
         ask = {
-            "bash": f"COMP_WORDS=(clusterdash {' '.join(words)}); COMP_CWORD={len(words)}; _clusterdash; echo $COMPREPLY",
+            "bash": f"COMP_WORDS=(clusterdash {' '.join(words)}); COMP_CWORD={len(words)}; _clusterdash; "
+            "echo $COMPREPLY",
             "zsh": f"COMP_LINE='clusterdash {' '.join(words)}'; complete -p | grep -c _clusterdash",
             "fish": f"complete -C 'clusterdash {' '.join(words)}'",
         }[shell]

@@ -79,9 +79,9 @@ ROGUE = """
         sys.stdout.buffer.write(head + body)
         if b'"started"' in body and sys.argv[1] == "b":
             for attempt, rank, stream in ((0, 0, 0), (0, 1, 200), (7, 1, 0), (0, 2**32 - 1, 0)):
-                sys.stdout.buffer.write(struct.pack("!BQI", 2, 1, 23) + struct.pack("!IIBd", attempt, rank, stream, 0) + b"forged\\n")
-            for message in ({"type": "exited", "attempt": 0, "rank": 0}, {"type": "lost", "attempt": "../..", "rank": 1}, {"type": "?"}):
-                send(1, json.dumps(message).encode())
+                send(2, struct.pack("!IIBd", attempt, rank, stream, 0) + b"forged\\n")
+            for kind, attempt, rank in (("exited", 0, 0), ("lost", "../..", 1), ("?", None, None)):
+                send(1, json.dumps({"type": kind, "attempt": attempt, "rank": rank}).encode())
         sys.stdout.flush()
 """
 
@@ -110,7 +110,7 @@ def test_unsigned_packets_and_strangers_stop_nothing(user):
         "idle": 0,
         "over": 1,
         "doomed": 1,
-        "orphaned": 0,
+        "pleading": 0,
     }
     kinds = []
     for table in Path("/proc/net").glob("[tu][cd]p*"):

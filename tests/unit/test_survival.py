@@ -39,6 +39,7 @@ class World:
         self.heard_at = dict.fromkeys(self.hosts, 0.0)
         self.told = {name: Status(order, Member(order, 1, "")) for order, name in enumerate(self.hosts)}
         self.started = -1
+        self.arming = None  # overrides the state, as spares that come and go would
         self.run(3)
         assert self.state.phase == "running"
 
@@ -87,6 +88,7 @@ class World:
             host.beat_at, self.heard_at[host.name] = self.now + DEAD_AFTER / 10, self.awake
             if watch:
                 watch.engine_heard_us(clock)
+                watch.armed = self.state.fenced if self.arming is None else self.arming
             current = host.round == self.state.round
             ending = self.state.phase == "ending"
             ranks = "running" if host.running else "gone" if ending else "failed"
@@ -143,6 +145,7 @@ def test_never_two_live_rounds(seed):
             chance.choice(list(world.hosts.values())).alive = False
         else:
             world.blocked.clear()
+        world.arming = chance.choice([None, None, True, False])
         world.run(chance.choice([0.3, 1, 2.5, 4.2, 7, 40]))
 
 

@@ -164,9 +164,29 @@ class LaunchScreen(Screen[None]):
         if not self.draft:
             dashboard(self).complain(self._problem)
         elif not self._checking:
-            self._checker = self._checker or HostChecker(self._redraw)
+            self._checker = self._checker or HostChecker(self._redraw, self._ask_for_login)
             self._checking, self.table.findings = True, self._checker.findings
             self.run_worker(self._check(self._checker, self.draft))
+
+    def action_doctor(self) -> None:
+        from clusterdash.engine.doctor import Doctor
+        from clusterdash.tui.diagnosis import doctor_page
+
+        async def examine(checked: draft.Draft) -> None:
+            job = checked.job if checked.has_command else checked.job._replace(command=["-m", "this"], use_python=True)
+            self.app.push_screen(doctor_page(await Doctor(job, self._ask_for_login).examine()))
+
+        self.review()
+        if self.draft:
+            dashboard(self).say("Examining the hosts…")
+            self.run_worker(examine(self.draft), group="doctor", exclusive=True)
+        else:
+            dashboard(self).complain(self._problem)
+
+    async def _ask_for_login(self, kind: str, text: str) -> str | None:
+        from clusterdash.tui.diagnosis import ask_for_login
+
+        return await ask_for_login(dashboard(self), kind, text)
 
     def action_preview(self) -> None:
         if ready := self._ready_draft():

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widget import Widget
 
+from clusterdash.runs.control import Control
 from clusterdash.tui import keys
 from clusterdash.tui.feed import FASTEST, SLOWEST, Feed, Replay
 from clusterdash.tui.logs.area import LogArea
@@ -105,6 +106,8 @@ class RunScreen(Screen[None]):
             self.feed.poll()
         while self.feed.notices:
             app.say(self.feed.notices.pop(0))
+        if line := self.feed.line:
+            self._heed(line)
         if self.feed.state.finished and self.when_finished:
             then, self.when_finished = self.when_finished, None
             then()
@@ -220,6 +223,10 @@ class RunScreen(Screen[None]):
     def action_signal(self) -> None:
         self._steering.signal(self.logs.selected)
 
+    def action_stacks(self) -> None:
+        self.feed.send("stacks")
+        dashboard(self).say("Asking the ranks…")
+
     def action_add_host(self) -> None:
         self._steering.add_hosts()
 
@@ -262,6 +269,22 @@ class RunScreen(Screen[None]):
         from clusterdash.tui.run.steering import Steering  # dialogs are slow to import, and few runs need them
 
         return Steering(dashboard(self), self.feed)
+
+    def _heed(self, line: Control) -> None:
+        """Show what the engine has said to this client alone."""
+        if not line.answer and not line.prompts:
+            return
+        from clusterdash.tui import diagnosis
+
+        async def relay(prompt: Mapping[str, Any]) -> None:
+            answer = await diagnosis.ask_for_login(dashboard(self), prompt["kind"], prompt["text"])
+            line.send("prompt_answer", id=prompt["id"], answer=answer)
+
+        while line.prompts:
+            self.run_worker(relay(line.prompts.pop(0)))
+        if line.answer:
+            self.app.push_screen(diagnosis.stacks_page(line.answer))
+            line.answer = None
 
     def _read_logs(self) -> bool:
         more = self.tab == "logs" and self.logs.work(_SLICE)
