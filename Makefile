@@ -39,6 +39,7 @@ lock: $(BIN)/pytest
 $(BIN)/clusterdash: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c requirements.lock -e .
+	$(BIN)/python -m compileall -q clusterdash
 	touch $@
 
 $(BIN)/pytest: $(BIN)/clusterdash

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import marshal
 import os
-import re
 import signal
+import sys
 import time
 
 from clusterdash.agent import evidence, processes, wire
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
     from clusterdash.agent.forker import Forker
 
+_SHIM_MODULE = "clusterdash.agent.stack_shim"
 _LINGER = 0.25  # after a clean finish, for a `tee` or the like to write its last
 _HOLD_VICTIMS = 2.0
 _STRAY_GRACE = 2.0  # for descendants that left their rank's process group
@@ -29,6 +31,7 @@ _KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
 class Attempt:
     def __init__(self, loop: Loop, outbox: Outbox, tag: str, directory: str, order: wire.Message) -> None:
         self.loop, self.outbox, self.tag, self.directory, self.order = loop, outbox, tag, directory, order
+        self.symptoms = ""  # a pattern for what a rank says when it is another that died
         self.forker: Forker | None = None
         self.prepare_rank: Callable[[], None] | None = None  # runs in each new process, before the program
         self.number: int = order["attempt"]
@@ -139,12 +142,17 @@ class Attempt:
     def rank_exited(self, rank: Rank, status: int) -> None:
         rank.exited(status)
         self.stdin.close(rank.number)
-        if status and not self.stopping and re.search(self.order["symptoms"], rank.last_words[-2000:]):
+        if status and not self.stopping and self._sounds_like_a_victim(rank):
             # A victim. Stopping the job now would cut short the culprit, which may still be on its way out.
             self._held.append(rank)
             self.loop.later(_HOLD_VICTIMS, lambda: self.stop(self.grace))
         else:
             self._settle(rank)
+
+    def _sounds_like_a_victim(self, rank: Rank) -> bool:
+        import re
+
+        return bool(self.symptoms and re.search(self.symptoms, rank.last_words[-2000:]))
 
     def _release_held(self) -> None:
         held, self._held = self._held, []
@@ -225,6 +233,13 @@ def _install_shim(directory: str, source: bytes) -> str | None:
             with open(f"{folder}/draft", "wb") as file:
                 file.write(source)
             os.rename(file.name, f"{folder}/sitecustomize.py")
+            # Bytecode that is never checked against its source (PEP 552), for ranks whose Python is ours.
+            magic = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER
+            code = sys.meta_path[0].get_code(_SHIM_MODULE)  # type: ignore[attr-defined]  # agent/loader.py
+            os.mkdir(f"{folder}/__pycache__")
+            with open(f"{folder}/draft", "wb") as file:
+                file.write(magic + (1).to_bytes(12, "little") + marshal.dumps(code))
+            os.rename(file.name, f"{folder}/__pycache__/sitecustomize.{sys.implementation.cache_tag}.pyc")
     except OSError:
         return None
     return folder if os.path.exists(f"{folder}/sitecustomize.py") else None

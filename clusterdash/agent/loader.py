@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import marshal
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
-    from types import ModuleType
+    from types import CodeType, ModuleType
 
 
 class MemoryImporter:
@@ -24,14 +25,20 @@ class MemoryImporter:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        code = self.modules[module.__name__]
-        exec(compile(code, module.__name__, "exec") if isinstance(code, str) else marshal.loads(code), vars(module))
+        exec(self.get_code(module.__name__), vars(module))
+
+    def get_code(self, name: str) -> CodeType:
+        code = self.modules[name]
+        return compile(code, name, "exec") if isinstance(code, str) else marshal.loads(code)
 
 
 def run(modules: dict[str, str | bytes], settings: str) -> None:
     sys.meta_path.insert(0, MemoryImporter(modules))
+    gc.disable()  # imports make much work for it, and no garbage
     from clusterdash.agent.main import main
 
+    gc.freeze()
+    gc.enable()
     main(settings)
 
 

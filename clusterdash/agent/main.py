@@ -170,6 +170,11 @@ class Agent:
         assert self._sentry
         self._sentry.begin(request, reply)
 
+    def _do_symptoms(self, request: wire.Message, reply: Reply) -> None:
+        if self._attempt:
+            self._attempt.symptoms = request["pattern"]
+        reply()
+
     def _do_arm(self, request: wire.Message, reply: Reply) -> None:
         if self._sentry and self._sentry.watch:
             self._sentry.watch.armed = request["fenced"]

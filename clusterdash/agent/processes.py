@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import ctypes
 import fcntl
@@ -66,7 +67,7 @@ def become_rank(fds: Sequence[int], cwd: str) -> None:
         _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     signal.set_wakeup_fd(-1)
     for number in RESET_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
+        _signal.signal(number, _signal.SIG_DFL)  # each page that a new child touches has to be copied
     copies = [fcntl.fcntl(fd, fcntl.F_DUPFD, len(fds)) for fd in fds]  # clear of the numbers that they will take
     for fd in set(fds):
         os.close(fd)
@@ -74,7 +75,7 @@ def become_rank(fds: Sequence[int], cwd: str) -> None:
         os.dup2(fd, target)
         os.close(fd)
     os.chdir(cwd)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
 
 
 def spawn(

@@ -34,8 +34,8 @@ def arm(prefix: str) -> None:
     def serve() -> None:
         try:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, set(_signal.valid_signals()) - {_signal.SIGURG})
-            with open(path + ".armed", "w") as armed:
-                armed.write(f"{getattr(_thread, 'get_native_id', int)()} {dump}")
+            with open(path + ".armed", "wb", 0) as armed:
+                armed.write(b"%d %d" % (getattr(_thread, "get_native_id", int)(), dump))
             while True:
                 os.close(os.open(path + ".ask", os.O_RDONLY))
                 answer()

@@ -49,9 +49,15 @@ def read_message(body: bytes) -> Message:
     return message
 
 
+def keep_buffers_warm() -> None:
+    """Freeing one large block teaches glibc to keep such blocks, instead of having the kernel map each chunk anew."""
+    bytes(8 << 20)
+
+
 class Decoder:
     def __init__(self) -> None:
         self._buffer = bytearray()
+        keep_buffers_warm()
 
     def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
         """The frames that `data` completes, as (kind, sequence number, body)."""

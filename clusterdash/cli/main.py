@@ -1,22 +1,25 @@
-"""The entry point: tell a subcommand from a job, and errors from crashes."""
+"""The entry point."""
 
 from __future__ import annotations
 
-import importlib
+import gc
 import os
 import sys
-from collections.abc import Sequence
 
-from clusterdash import __version__
-from clusterdash.cli import commands, flags
-from clusterdash.errors import ClusterdashError, InputError
-from clusterdash.job.options import Settings
+from clusterdash import spawn
 
 
 def main() -> None:
     _open_standard_streams()
+    argv = sys.argv[1:]
+    if _looks_like_a_launch(argv):
+        spawn.ahead_of_need()
+    gc.set_threshold(20_000)  # imports make much garbage-collector work, and no garbage
+    from clusterdash.cli.dispatch import dispatch
+    from clusterdash.errors import ClusterdashError
+
     try:
-        status = _dispatch(sys.argv[1:])
+        status = dispatch(argv)
         sys.stdout.flush()
     except ClusterdashError as error:
         from clusterdash.cli.output import say
@@ -28,41 +31,15 @@ def main() -> None:
     except BrokenPipeError:  # `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = 0
+    finally:
+        spawn.dismiss()
     sys.exit(status)
 
 
-def _dispatch(argv: Sequence[str]) -> int:
-    settings, words = flags.read(argv, commands.flag_table(commands.LAUNCH_OPTIONS), ends=["-m"])
-    command = commands.COMMANDS.get(words[0]) if words else None
-    # `clusterdash --hosts a,b ls` lists files there: a subcommand follows only options that are its own.
-    if command and settings.keys() <= {option.key for option in (*command.options, commands.HELP)}:
-        return _subcommand(words[0], [*argv[: -len(words)], *words[1:]])
-    if settings.get("version"):
-        print(f"clusterdash {__version__}")
-    elif settings.get("help") or settings.get("help_all"):
-        print(commands.main_help(everything=settings.get("help_all", False)))
-    else:
-        return _call("launch:launch", settings, words)
-    return 0
-
-
-def _subcommand(name: str, argv: Sequence[str]) -> int:
-    command = commands.COMMANDS[name]
-    takes_command = command.argument.endswith("...]")
-    settings, words = flags.read(argv, commands.flag_table(command.options), anywhere=not takes_command, ends=["-m"])
-    if settings.get("help"):
-        print(commands.command_help(name))
-        return 0
-    words = words[words[:1] == ["--"] :]
-    if not takes_command and len(words) > len(command.argument.split()):
-        raise InputError(f"unexpected {words[-1]!r}. To run a program called {name}, write: clusterdash -- {name}")
-    return _call(command.function, settings, words)
-
-
-def _call(function: str, settings: Settings, words: list[str]) -> int:
-    module, _, name = function.partition(":")
-    status: int = getattr(importlib.import_module(f"clusterdash.cli.{module}"), name)(settings, words)
-    return status
+def _looks_like_a_launch(argv: list[str]) -> bool:
+    """A guess, made before anything is imported. A wrong one costs only time."""
+    by_first_word = bool(argv) and (not argv[0].isalpha() or argv[0] in ("demo", "torchrun", "deepspeed", "horovodrun"))
+    return by_first_word and not {"-h", "--help", "--help-all", "--version", "--dry-run"} & set(argv)
 
 
 def _open_standard_streams() -> None:

@@ -9,7 +9,6 @@ import os
 import resource
 import signal
 import socket
-import sys
 import traceback
 
 from clusterdash.agent import door
@@ -37,11 +36,15 @@ def main() -> None:
     if 0 <= soft < _WANTED_FILES:
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (_WANTED_FILES if hard < 0 else min(hard, _WANTED_FILES), hard))
-    asyncio.run(_run(Run(sys.argv[1]), first))
+    asyncio.run(_run(first))
 
 
-async def _run(run: Run, first: socket.socket) -> None:
+async def _run(first: socket.socket) -> None:
     client = Client(first)
+    if not (place := await client.receive()):
+        return
+    run = Run(place["path"])
+    os.dup2(os.open(run.engine_log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
     files: dict[str, list[bytes]] = {}
     while (order := await client.receive()) and order["type"] == "file":
         files.setdefault(order["name"], []).append(order["data"])

@@ -23,6 +23,7 @@ from clusterdash.runs import events
 from clusterdash.runs.state import AttemptState
 
 _WITNESSES = 2
+_SYMPTOMS_AFTER = 0.5
 
 
 class Rounds:
@@ -78,7 +79,7 @@ class Rounds:
         hosts = [rank.host for rank in plan.ranks]
         cluster.emit(events.AttemptStarted(number, placement.restarts, hosts, where, rendezvous.round))
         cluster.rhythm = Rhythm(clock.now())
-        diagnostics = {"symptoms": signatures.symptoms(), "data": b"" if job.no_stacks else bootstrap.stack_shim()}
+        shim = b"" if job.no_stacks else bootstrap.stack_shim()
         shares: dict[str, list[dict[str, Any]]] = {}
         for rank in plan.ranks:
             shares.setdefault(rank.host, []).append(rank._asdict())
@@ -86,10 +87,16 @@ class Rounds:
             link, member.attempt = member.link, number
             for name, text in plan.files.items():
                 link.request("write_file", name=f"{number}-{name}", offset=0, data=text.encode())
-            order = {"ranks": shares[member.label], "service": plan.services.get(member.label), **diagnostics}
+            order = {"ranks": shares[member.label], "service": plan.services.get(member.label), "data": shim}
             link.request("start", attempt=number, round=rendezvous.round, grace=job.grace, **order)
             if self._stdin_closed:
                 link.request("stdin", data=b"", ranks=None)
+        # Loading the signatures would hold up the first start, and no framework can have lost a peer so soon.
+        asyncio.get_running_loop().call_later(0 if number else _SYMPTOMS_AFTER, self._tell_symptoms)
+
+    def _tell_symptoms(self) -> None:
+        for member in self.participants():
+            member.link.request("symptoms", pattern=signatures.symptoms())
 
     def stop(self, grace: float) -> None:
         """May be called over and over: only news is sent."""

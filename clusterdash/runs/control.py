@@ -5,21 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import subprocess
-import sys
 import time
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from clusterdash import spawn
 from clusterdash.agent import wire
 from clusterdash.errors import ClusterdashError
 from clusterdash.job.model import Job
 from clusterdash.runs import directory
 from clusterdash.runs.directory import Run
-
-# Isolated, so that a `random.py` in the user's directory or on PYTHONPATH cannot replace a module of the engine's.
-_ENGINE = "import sys; sys.path += sys.argv[2:]; from clusterdash.engine.main import main; main()"
 
 # A forked child that kept an owner's socket open would hide the owner's death from the engine.
 _open_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -27,7 +23,7 @@ os.register_at_fork(after_in_child=lambda: [sock.close() for sock in _open_socke
 
 
 class Control:
-    def __init__(self, run: Run, sock: socket.socket, engine: subprocess.Popen[bytes] | None = None) -> None:
+    def __init__(self, run: Run, sock: socket.socket, engine: int | None = None) -> None:
         self.run = run
         self.connected = True
         self.job: Job | None = None  # if we launched it
@@ -89,7 +85,9 @@ class Control:
     def close(self) -> None:
         self._socket.close()
         if self._engine and not self.connected:
-            self._engine.wait()
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._engine, 0)
+            self._engine = None
 
 
 def launch(job: Job, log_dir: str | None, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:
@@ -139,13 +137,7 @@ def _dial(run: Run) -> socket.socket | None:
 
 
 def _start_engine(run: Run) -> Control:
-    ours, theirs = socket.socketpair()
-    package_parent = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    search_path = [package_parent, *(path for path in sys.path if path.endswith("-packages"))]
-    try:
-        with theirs, open(run.engine_log_path, "ab") as log:
-            argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _ENGINE, run.path, *search_path]
-            engine = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True)
-    except OSError as error:
-        raise ClusterdashError(f"cannot start the run in {run.path}: {error.strerror}. Try --log-dir.") from None
-    return Control(run, ours, engine)
+    pid, line = spawn.take()
+    control = Control(run, socket.socket(fileno=line), pid)
+    control.send("run", path=run.path)
+    return control

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from clusterdash.agent.wire import keep_buffers_warm
 from clusterdash.runs.directory import Run
 
 RECORD = struct.Struct("<dIIBQIIIQ")
@@ -55,6 +56,7 @@ class OutputReader:
         self._run = run
         self._files = OpenFiles(run, lambda path: os.open(path, os.O_RDONLY))
         self._read_to = 0
+        keep_buffers_warm()
 
     def chunks(self, limit: int = 4096) -> list[Chunk]:
         """The next chunks, as far as they are written."""

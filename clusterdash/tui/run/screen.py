@@ -44,7 +44,7 @@ _HINTS = {
     "logs": ["next_match", "zoom", "merge", "fold", "search", "stop", "next_rank", "filter", "first_error", "type"],
     "rendezvous": ["add_host", "drain_host", "restart", "stop"],
 }
-_FURTHER_HINTS = ["stop", "attempt", "wrap", "timestamps", "pause", "signal", "restart", "palette", "browse"]
+_FURTHER_HINTS = ["stop", "attempt", "stacks", "wrap", "timestamps", "pause", "signal", "restart", "palette", "browse"]
 
 
 class RunScreen(Screen[None]):
