@@ -27,6 +27,10 @@ lint: $(BIN)/pytest
 bench: $(BIN)/pytest frameworks
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
+proof: $(BIN)/pytest frameworks
+	$(BIN)/python -m tests.proofs.verdicts
+	$(BIN)/python -m tests.proofs.chaos 0 299 10
+
 screenshots: $(BIN)/pytest frameworks
 	$(BIN)/python -m screenshots.make
 

@@ -14,7 +14,8 @@ _EXAMPLE = '{"ssh": "studio-a", "ips": ["192.0.2.1"]}'
 
 
 def looks_like_json(text: str) -> bool:
-    return re.match(r'\s*(\{|\[\s*[{\]"\[])', text) is not None
+    """Also after a comment or a Markdown fence, so that the error is about those."""
+    return re.match(r'(?:\s*(?:#|//|```).*\n){0,20}\s*(\{|\[\s*[{\]"\[])', text) is not None
 
 
 def parse(text: str, path: str) -> HostList:
@@ -50,7 +51,9 @@ def _load(text: str, path: str) -> Any:
             line = text.count("\n", 0, comma.start()) + 1
             column = comma.start() - text.rfind("\n", 0, comma.start())
             raise InputError(f"{path}:{line}:{column}: JSON allows no comma after the last item. Remove it.") from None
-        raise InputError(f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. Mend it there.") from None
+        raise InputError(
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. Mend it there; comments are not allowed."
+        ) from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: this JSON is not a hostfile. Write a list of entries such as {_EXAMPLE}") from None
 
