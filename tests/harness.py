@@ -206,6 +206,13 @@ class User:
         lines = (Path(self.status()["directory"]) / "events.jsonl").read_text().splitlines()
         return [event for event in map(json.loads, lines) if event["type"] == kind]
 
+    def temporary_directories(self):
+        """Those of the latest run's engine and agents that exist."""
+        engine = Path(self.events("EngineStarted")[-1]["socket"]).parent
+        return [
+            path for path in (engine, *Path("/tmp").glob(f"*{self.events('Created')[0]['token']}*")) if path.exists()
+        ]
+
     def log(self, rank, stream="stdout", attempt=0):
         return (Path(self.status()["directory"]) / f"attempt-{attempt}/rank-{rank}/{stream}.log").read_bytes()
 

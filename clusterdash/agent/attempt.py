@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import re
 import signal
 import sys
 import time
@@ -31,7 +32,6 @@ _KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
 class Attempt:
     def __init__(self, loop: Loop, outbox: Outbox, tag: str, directory: str, order: wire.Message) -> None:
         self.loop, self.outbox, self.tag, self.directory, self.order = loop, outbox, tag, directory, order
-        self.symptoms = ""  # a pattern for what a rank says when it is another that died
         self.forker: Forker | None = None
         self.prepare_rank: Callable[[], None] | None = None  # runs in each new process, before the program
         self.number: int = order["attempt"]
@@ -142,17 +142,12 @@ class Attempt:
     def rank_exited(self, rank: Rank, status: int) -> None:
         rank.exited(status)
         self.stdin.close(rank.number)
-        if status and not self.stopping and self._sounds_like_a_victim(rank):
+        if status and not self.stopping and re.search(self.order["symptoms"], rank.last_words[-2000:]):
             # A victim. Stopping the job now would cut short the culprit, which may still be on its way out.
             self._held.append(rank)
             self.loop.later(_HOLD_VICTIMS, lambda: self.stop(self.grace))
         else:
             self._settle(rank)
-
-    def _sounds_like_a_victim(self, rank: Rank) -> bool:
-        import re
-
-        return bool(self.symptoms and re.search(self.symptoms, rank.last_words[-2000:]))
 
     def _release_held(self) -> None:
         held, self._held = self._held, []
@@ -218,6 +213,9 @@ class Attempt:
 
     def end(self, survivors: list[int]) -> None:
         for number, rank in self.ranks.items():
+            if rank.running:  # stuck in the kernel
+                rank.exited(-signal.SIGKILL)
+                rank.report_exit([])
             rank.close()
             self.stdin.close(number)
         self.ended = True

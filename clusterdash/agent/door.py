@@ -15,28 +15,24 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 SOCKET_NAME = "socket"
-_MAX_PARENT_LENGTH = 56  # a Unix socket's path may have 104 bytes on macOS
 
 
-def temporary_parents() -> list[str]:
-    preferred = os.environ.get("TMPDIR", "")
-    usable = os.path.isabs(preferred) and len(os.fsencode(preferred)) <= _MAX_PARENT_LENGTH
-    usable = usable and not set(preferred) & set(" :'\"")  # mpirun splits the paths that we give it at these
-    return [preferred] * usable + ["/tmp", "/var/tmp", "/dev/shm"]
+# Not $TMPDIR: a later login must find the same place, its path must fit a socket's, and mpirun splits at spaces.
+PARENTS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
 def make_directory(tag: str) -> str:
     """A new directory that only this user can enter."""
-    for parent in temporary_parents():
+    for parent in PARENTS:
         path = os.path.join(parent, f"clusterdash-{tag}")
         with contextlib.suppress(OSError):
             os.mkdir(path, 0o700)
             return path
-    raise OSError("cannot create a directory in /tmp. Free some room there, or set TMPDIR")
+    raise OSError("cannot create a directory in /tmp. Free some room there")
 
 
 def find_directory(tag: str) -> str | None:
-    for parent in temporary_parents():
+    for parent in PARENTS:
         path = os.path.join(parent, f"clusterdash-{tag}")
         with contextlib.suppress(OSError):
             status = os.lstat(path)

@@ -41,9 +41,8 @@ def inspect(wanted: wire.Message) -> wire.Message:
         "addresses": interfaces.addresses(),
         "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
         "nvidia": _has_nvidia_driver(),
-        "scheduled_gpus": int(given)
-        if (given := os.environ.get("CLUSTERDASH_GPUS") or os.environ.get("SLURM_GPUS_ON_NODE", "")).isdigit()
-        else None,
+        "other_gpus": _gpus_without_nvml(),
+        "apple_silicon": os.uname().sysname == "Darwin" and os.uname().machine == "arm64",
         "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "network_settings": _network_settings(),
     }
@@ -66,6 +65,19 @@ def directory_identity(path: str) -> str:
     if kind.startswith(_NUMBERED_ALIKE):
         return f"{kind.rstrip('4')} {inside} {status.st_ino}"
     return f"{kind} {real}" if kind.startswith(_ALSO_SHARED) else f"{machine} {status.st_dev} {status.st_ino}"
+
+
+def _gpus_without_nvml() -> int:
+    """As many as Ray or Slurm gave us, else AMD's."""
+    given = os.environ.get("CLUSTERDASH_GPUS") or os.environ.get("SLURM_GPUS_ON_NODE", "")
+    if given.isdigit():
+        return int(given)
+    found = 0
+    with contextlib.suppress(OSError):
+        for node in os.scandir("/sys/class/kfd/kfd/topology/nodes"):
+            with contextlib.suppress(OSError), open(f"{node.path}/properties") as properties:
+                found += "simd_count 0\n" not in properties.read()  # CPUs are nodes too
+    return found
 
 
 def _has_nvidia_driver() -> bool:

@@ -55,6 +55,9 @@ class Watch:
     def engine_heard_us(self, at: float) -> None:
         self._engine_at = max(self._engine_at, at)
 
+    def engine_age(self, now: float) -> float:
+        return now - self._engine_at
+
     def forget(self, name: str) -> None:
         self._neighbours.pop(name, None)
 
@@ -106,7 +109,7 @@ class Watch:
 
     def _decide(self, now: float) -> None:
         known = [neighbour for neighbour in self._neighbours.values() if neighbour.heard_at is not None]
-        engine_age, fence_after = now - self._engine_at, self._dead_after * FENCE_SHARE
+        engine_age, fence_after = self.engine_age(now), self._dead_after * FENCE_SHARE
         if self.armed and engine_age < self._dead_after * SUSPECT_SHARE:
             self._pleading_since, self._patient = None, False
         elif self._pleading_since is None:
@@ -140,6 +143,6 @@ class Watch:
             "round": self.round,
             "clock": now,
             "echo": echo,
-            "engine_age": now - self._engine_at,
+            "engine_age": self.engine_age(now),
             **flags,
         }

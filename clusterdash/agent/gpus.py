@@ -50,9 +50,9 @@ class Gpus:
         nvml = self._nvml
         reading: wire.Message = {}
 
-        def ask(function: Callable[..., Any], *arguments: object) -> Any:
+        def ask(function: Callable[..., Any] | None, *arguments: object) -> Any:
             try:
-                return function(*arguments)
+                return function and function(*arguments)
             except nvml.NVMLError as error:
                 if error.value in (
                     nvml.NVML_ERROR_GPU_IS_LOST,
@@ -64,12 +64,18 @@ class Gpus:
                 pass
             return None
 
+        def either(old: str, new: str) -> Any:
+            """CUDA 14 drops the old name, and old drivers lack the new."""
+            return getattr(nvml, old, None) or getattr(nvml, new, None)
+
         gpu = ask(nvml.nvmlDeviceGetHandleByIndex, index)
         if gpu is None:
             return {"error": "cannot be opened", **reading}
         use, memory = ask(nvml.nvmlDeviceGetUtilizationRates, gpu), ask(nvml.nvmlDeviceGetMemoryInfo, gpu)
         power = [ask(nvml.nvmlDeviceGetPowerUsage, gpu), ask(nvml.nvmlDeviceGetEnforcedPowerLimit, gpu)]
-        reasons = ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, gpu)
+        reasons = ask(
+            either("nvmlDeviceGetCurrentClocksThrottleReasons", "nvmlDeviceGetCurrentClocksEventReasons"), gpu
+        )
         kinds = nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
         ecc = [ask(nvml.nvmlDeviceGetTotalEccErrors, gpu, kind, nvml.NVML_VOLATILE_ECC) for kind in kinds]
         holders = ask(nvml.nvmlDeviceGetComputeRunningProcesses, gpu)
@@ -77,7 +83,9 @@ class Gpus:
             name=ask(nvml.nvmlDeviceGetName, gpu),
             use=None if use is None else use.gpu,
             memory=None if memory is None else [memory.used, memory.total],
-            temperature=ask(nvml.nvmlDeviceGetTemperature, gpu, nvml.NVML_TEMPERATURE_GPU),
+            temperature=ask(
+                either("nvmlDeviceGetTemperature", "nvmlDeviceGetTemperatureV"), gpu, nvml.NVML_TEMPERATURE_GPU
+            ),
             power=[None if milliwatts is None else milliwatts // 1000 for milliwatts in power],
             throttle=None if reasons is None else [name for name, bits in _THROTTLES.items() if reasons & bits],
             ecc=None if None in ecc else ecc,

@@ -107,14 +107,16 @@ class Agent:
         self._loop.later(self._settings["heartbeat"], self._tick)
         self._beat()
         alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
-        if (limit is not None and alone_for > limit) or (self._tied_to and not processes.exists(self._tied_to)):
+        watch = self._sentry.watch if self._sentry else None
+        unattended_for = min(alone_for, watch.engine_age(time.monotonic())) if watch else alone_for  # peers may hear it
+        if (limit is not None and unattended_for > limit) or (self._tied_to and not processes.exists(self._tied_to)):
             self._terminated()
         if self._attempt and not self._attempt.ended and (self._attempt.running or self._attempt.stopping):
             return
-        if self._dismissed:
+        if self._dismissed or (not self._last_request and not self._channel.connected):
             self._done = self._outbox.empty or not self._channel.connected or alone_for > 5
         else:
-            cut_off = self._sentry and self._sentry.watch and self._sentry.watch.must_kill
+            cut_off = watch and watch.must_kill
             self._done = alone_for > (_WAIT_CUT_OFF if cut_off else _WAIT_WITH_RESULTS if self._attempt else _WAIT_IDLE)
 
     def _terminated(self, ranks_too: bool = False) -> None:
@@ -170,11 +172,6 @@ class Agent:
         assert self._sentry
         self._sentry.begin(request, reply)
 
-    def _do_symptoms(self, request: wire.Message, reply: Reply) -> None:
-        if self._attempt:
-            self._attempt.symptoms = request["pattern"]
-        reply()
-
     def _do_arm(self, request: wire.Message, reply: Reply) -> None:
         if self._sentry and self._sentry.watch:
             self._sentry.watch.armed = request["fenced"]
@@ -210,6 +207,7 @@ class Agent:
 
     def _do_start(self, request: wire.Message, reply: Reply) -> None:
         self._listening, self._bytes_read = True, 0
+        processes.allow_open_files(64 + 8 * len(request["ranks"]))
         service = request["service"]
         kind = __import__(f"clusterdash.agent.{service['name']}", fromlist=["ATTEMPT"]).ATTEMPT if service else Attempt
         attempt = self._attempt = kind(self._loop, self._outbox, self._settings["tag"], self._directory, request)
@@ -341,9 +339,9 @@ def main(settings_json: str) -> None:
         try:
             Agent(settings, directory).run()
         finally:
-            door.remove_directory(directory)
             if processes.has_children():
                 _kill_all(settings["tag"])
+            door.remove_directory(directory)
     os._exit(0)  # nothing to flush, and tearing the interpreter down takes longer than all else
 
 
@@ -354,8 +352,9 @@ def _return_to_agent(tag: str) -> bool:
         with contextlib.suppress(ConnectionRefusedError, FileNotFoundError):
             door.knock(directory, {"type": "connection"}, [0, 1]).recv(1)
             return True
-        door.remove_directory(directory)
     _kill_all(tag)
+    if directory:
+        door.remove_directory(directory)
     return False
 
 

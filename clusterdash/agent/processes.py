@@ -147,6 +147,15 @@ def send(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
+def allow_open_files(needed: int) -> None:
+    """Raise the soft limit, which on a Mac is 256, but only if we must: ranks inherit it."""
+    if 0 <= os.sysconf("SC_OPEN_MAX") < needed:
+        import resource
+
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+
 def exists(pid: int) -> bool:
     try:
         os.kill(pid, 0)

@@ -27,7 +27,8 @@ class DiskBudget:
             except OSError:
                 return False
             free, reserve = disk.f_bavail * disk.f_frsize, max(disk.f_blocks * disk.f_frsize // 10, _RESERVE)
-            room = max(free - reserve, (free - self.used) // 2) if disk.f_blocks else size  # some report no size
+            known = 0 < disk.f_blocks >= disk.f_bavail  # some report no size, and on a Mac a huge one wraps round
+            room = max(free - reserve, (free - self.used) // 2) if known else size
             if size > room:
                 return False
             self._cleared = min(room, max(size, _CHECK_EVERY))

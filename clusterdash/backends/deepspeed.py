@@ -21,7 +21,11 @@ def _rank(job: Job, placement: Placement, slot: Slot) -> RankPlan:
         "CUDA_VISIBLE_DEVICES": ",".join(dict.fromkeys(devices)) if node.visible_devices != [] else "",
     }
     defaults = {"NCCL_ASYNC_ERROR_HANDLING": 1} if job.elastic else {}
-    argument = [] if job.no_local_rank or not job.use_python else [f"--local_rank={slot.local_rank}"]
+    argument = (
+        []
+        if job.no_local_rank or not (job.use_python or job.local_rank_for_programs)
+        else [f"--local_rank={slot.local_rank}"]
+    )
     plan = rank_plan(job, placement, slot, env, defaults, command(job, slot, argument))
     return plan._replace(prepend={**plan.prepend, "PYTHONPATH": node.cwd})
 

@@ -97,7 +97,7 @@ def share_of(job: Job, host: Host, gpus: int, cpus: int) -> tuple[int, Sequence[
     if isinstance(wanted, int):
         return wanted, devices
     if wanted == "gpu" and not gpus:
-        raise InputError("--nproc-per-node gpu, but it has no NVIDIA GPU. Give a number")
+        raise InputError("--nproc-per-node gpu, but it has no GPU that we can count. Give a number")
     if wanted:
         return cpus if wanted == "cpu" else gpus or cpus, devices
     if host.maybe_port and (gpus or cpus) < 22:

@@ -10,7 +10,7 @@ from clusterdash import backends
 from clusterdash.cli import commands, launchers, watch
 from clusterdash.cli.output import print_json, say
 from clusterdash.console.session import Session
-from clusterdash.errors import InputError
+from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.job.build import build_job, with_job_file
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
@@ -57,9 +57,15 @@ def _start(settings: Settings) -> int:
         return watch.in_tui(follower)
     follower.owner = True
     with contextlib.closing(follower):
-        if settings.get("detach"):
-            return _detach(follower)
-        return Session(follower, watch.printer_for(follower, settings), passes_stdin=job.stdin != []).run() or 0
+        try:
+            if settings.get("detach"):
+                return _detach(follower)
+            return Session(follower, watch.printer_for(follower, settings), passes_stdin=job.stdin != []).run() or 0
+        except (OSError, ClusterdashError) as error:  # a viewer's trouble, such as a stale NFS handle, is not the job's
+            follower.detach()
+            raise ClusterdashError(
+                f"{error}\n  {watch.how_to_return(follower.run)}" if follower.line else error
+            ) from None
 
 
 def _detach(follower: Follower) -> int:

@@ -13,7 +13,7 @@ from clusterdash.text import colours_only, last_redraw
 BAR_INTERVAL = 10.0  # how often a pipe is shown a progress bar
 _HELD = 1 << 20  # of a longer line only the start is held; the rest is read again from the log
 _SHOWN = 16 << 10  # of such a line, on a terminal
-_PROMPTS = (b"(Pdb) ", b"ipdb> ", b">>> ")
+_PROMPTS = (b"(Pdb) ", b"ipdb> ")
 
 
 class Style(NamedTuple):

@@ -40,6 +40,7 @@ def match(words: str, status: int | None, evidence: Collection[str]) -> Signatur
     return None
 
 
+@functools.cache
 def symptoms() -> str:
     """One pattern for all that a victim says."""
     return "(?im)" + "|".join(f"(?:{signature.pattern})" for signature in load() if signature.symptom)

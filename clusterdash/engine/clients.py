@@ -105,6 +105,9 @@ class Clients:
     async def _serve(self, client: Client, owner: bool) -> None:
         while message := await client.receive():
             match message["type"]:
+                case "retry":
+                    for member in self._cluster.members.values():
+                        member.link.retry()
                 case "own":
                     owner = message["owner"]
                 case "stop":

@@ -61,8 +61,8 @@ class Cluster:
         for member in self.members.values():
             member.attempt = attempt.number if attempt and not attempt.end and member.label in attempt.hosts else None
 
-    def add(self, label: str, host: Host) -> None:
-        self.emit(events.HostAdded(label, host._asdict()))
+    def add(self, label: str, host: Host, discovered: bool = False) -> None:
+        self.emit(events.HostAdded(label, host._asdict(), discovered))
         self._connect(self._enlist(label, host), rejoin=False)
 
     def emit(self, event: events.Event) -> None:
@@ -193,10 +193,14 @@ class Cluster:
         )
 
     @property
+    def knows_job(self) -> bool:
+        return self._private_part is not None
+
+    @property
     def job_is_lost(self) -> bool:
         """Whether we are a resumed engine to which no agent can give back the job's private part."""
         answered = (member.link.state == "ready" or member.given_up for member in self.members.values())
-        return self._private_part is None and all(answered)
+        return not self.knows_job and all(answered)
 
     async def _inspect(self, link: Link) -> Inspection:
         await self.until(lambda: self._private_part or link.state == "lost")

@@ -101,9 +101,9 @@ async def _describe(link: Link, job: Job, facts: Mapping[str, Any]) -> Node:
     nvml = pynvml_source() if facts["nvidia"] else b""
     gpus = await link.request("count_gpus", data=nvml) if nvml and counts_gpus(job, link.host) else 0
     link.request("sample", data=nvml)
+    gpus = gpus or facts["other_gpus"] or int(bool(facts["apple_silicon"]) and job.nproc_per_node in ("gpu", "auto"))
     if gpus and visible is not None and not link.host.excluded_devices:
         gpus = len(visible)
-    gpus = facts["scheduled_gpus"] if facts["scheduled_gpus"] is not None and not gpus else gpus
     size, devices = share_of(job, link.host, gpus, facts["cpus"])
     picked = [str(device) for device in devices] if devices else None
     ips = [found["ip"] for found in facts["addresses"] if not found["loopback"]]

@@ -80,7 +80,7 @@ class Link:
         self._clock_offset = 0.0
         self._task: asyncio.Task[None] | None = None
         self._quitting = self._farewell_heard = False
-        self._lost = asyncio.Event()
+        self._lost, self._asked_to_retry = asyncio.Event(), asyncio.Event()
 
     async def connect(self) -> None:
         """Start a new agent. Raises HostError."""
@@ -103,6 +103,10 @@ class Link:
     def rejoin(self) -> None:
         """Look for the agent that an earlier engine left."""
         self._task = asyncio.create_task(self._stay_connected(None))
+
+    def retry(self) -> None:
+        """The user is back, and may have renewed the credentials that were refused."""
+        self._asked_to_retry.set()
 
     def request(self, kind: str, **fields: Any) -> asyncio.Future[Any]:
         """The agent's answer, or HostError. The request is carried out once, however often the link drops."""
@@ -215,7 +219,8 @@ class Link:
                     session = None
                     self._set_state("unreachable", str(error))
                     if error.refusal.final:
-                        return
+                        self._asked_to_retry.clear()
+                        await self._asked_to_retry.wait()
                     await asyncio.sleep(backoff)
                     backoff = min(backoff * 2, _MAX_BACKOFF)
         except AgentGone as error:

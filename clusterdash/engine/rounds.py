@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from clusterdash import backends
@@ -16,14 +17,13 @@ from clusterdash.engine.cluster import Cluster
 from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.member import Member
 from clusterdash.engine.survey import Preparation, Survey
-from clusterdash.errors import InputError
+from clusterdash.errors import HostError, InputError
 from clusterdash.rendezvous import liveness
 from clusterdash.rendezvous.machine import State
 from clusterdash.runs import events
 from clusterdash.runs.state import AttemptState
 
 _WITNESSES = 2
-_SYMPTOMS_AFTER = 0.5
 
 
 class Rounds:
@@ -87,16 +87,23 @@ class Rounds:
             link, member.attempt = member.link, number
             for name, text in plan.files.items():
                 link.request("write_file", name=f"{number}-{name}", offset=0, data=text.encode())
-            order = {"ranks": shares[member.label], "service": plan.services.get(member.label), "data": shim}
-            link.request("start", attempt=number, round=rendezvous.round, grace=job.grace, **order)
+            order = {
+                "ranks": shares[member.label],
+                "service": plan.services.get(member.label),
+                "symptoms": signatures.symptoms(),
+                "data": shim,
+            }
+            started = link.request("start", attempt=number, round=rendezvous.round, grace=job.grace, **order)
+            started.add_done_callback(partial(self._fail_unless_started, member, number))
             if self._stdin_closed:
                 link.request("stdin", data=b"", ranks=None)
-        # Loading the signatures would hold up the first start, and no framework can have lost a peer so soon.
-        asyncio.get_running_loop().call_later(0 if number else _SYMPTOMS_AFTER, self._tell_symptoms)
 
-    def _tell_symptoms(self) -> None:
-        for member in self.participants():
-            member.link.request("symptoms", pattern=signatures.symptoms())
+    def _fail_unless_started(self, member: Member, number: int, started: asyncio.Future[Any]) -> None:
+        if not started.cancelled() and type(error := started.exception()) is HostError:
+            for rank in self._state.attempts[number].ranks_by_host[member.label]:
+                self._cluster.emit(
+                    events.RankExited(number, rank.rank, 1, False, f"clusterdash: cannot start it: {error}")
+                )
 
     def stop(self, grace: float) -> None:
         """May be called over and over: only news is sent."""

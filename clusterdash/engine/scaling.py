@@ -28,8 +28,8 @@ _MAX_COOLDOWN_DOUBLINGS = 5
 class Scaling:
     def __init__(self, cluster: Cluster, meeting: Meeting) -> None:
         self._cluster, self._meeting, self._job = cluster, meeting, cluster.job
-        self._listed = set(cluster.state.created.hosts)
-        self._discovered = set(cluster.state.added_hosts)
+        self._discovered = set(cluster.state.discovered_hosts)
+        self._listed = cluster.state.hosts.keys() - self._discovered
         self.discovery_error: ClusterdashError | None = None
 
     def scale(self, add: str | None, remove: Sequence[str], nnodes: Sequence[int] | None) -> None:
@@ -88,9 +88,10 @@ class Scaling:
     async def discover(self) -> None:
         """As in Horovod, a script that fails is fatal the first time, and only a warning later."""
         first = not self._cluster.state.attempts
+        await self._cluster.until(lambda: self._cluster.knows_job)
         while True:
             try:
-                found = {self._add(host) for host in await self._run_script()}
+                found = {self._add(host, discovered=True) for host in await self._run_script()}
                 for name in self._discovered - found - self._listed:
                     self._cluster.members[name].removed = True
                 self._discovered = found
@@ -106,7 +107,7 @@ class Scaling:
         """The same error on several hosts is the script's."""
         return any(self._cluster.state.ranks[rank].host != verdict["host"] for rank in verdict["alike"])
 
-    def _add(self, host: Host) -> str:
+    def _add(self, host: Host, discovered: bool = False) -> str:
         members = self._cluster.members
         known = next((member for member in members.values() if member.link.host.identity == host.identity), None)
         if known and not known.dismissed:
@@ -115,11 +116,11 @@ class Scaling:
         if len(members) >= MAX_HOSTS and not known:
             raise InputError(f"that is more than the limit of {MAX_HOSTS:,} hosts.")
         label = known.label if known else host.name if host.name not in members else host.full_name
-        self._cluster.add(label, host)
+        self._cluster.add(label, host, discovered)
         return label
 
     async def _run_script(self) -> Sequence[Host]:
-        command, pipe = str(self._job.host_discovery_script), asyncio.subprocess.PIPE
+        command, pipe = str(self._cluster.job.host_discovery_script), asyncio.subprocess.PIPE
         if os.path.isfile(command) and "/" not in command:
             command = f"./{command}"
         start = asyncio.create_subprocess_exec if os.path.isfile(command) else asyncio.create_subprocess_shell

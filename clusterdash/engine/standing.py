@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from clusterdash.engine.clock import clock
@@ -19,11 +20,15 @@ class Standing:
     def __init__(self, cluster: Cluster, meeting: Meeting, rounds: Rounds) -> None:
         self._cluster, self._meeting, self._rounds = cluster, meeting, rounds
         self._state, self._job, self._members = cluster.state, cluster.job, cluster.members
+        self._hearing_since = clock.now() if cluster.state.attempts else -math.inf
         self._all_exited_at: tuple[int, float] = (-1, 0.0)
 
     def update(self) -> None:
         """Record each host's state, and write off the ranks of those that are lost."""
         rendezvous = self._meeting.state
+        silences = [member.link.silence for member in self._members.values() if member.link.state != "connecting"]
+        if silences and min(silences) >= self._job.heartbeat_timeout and not self._state.stop_requested:
+            self._hearing_since = clock.now()
         for member in self._members.values():
             self._cluster.show(member, *self._describe(member))
             if self._written_off(member):
@@ -91,6 +96,11 @@ class Standing:
         rendezvous, attempt, name = self._meeting.state, self._rounds.live, member.label
         moved_on = rendezvous.phase == "closed" or (attempt is not None and rendezvous.round > attempt.round)
         health = self._meeting.observer.health.get(name)
+        # After our own absence, each host gets the time of one login before we do without its last words.
+        if clock.now() < self._hearing_since + self._job.connect_timeout and (
+            member.link.state == "connecting" or health in (liveness.VOUCHED, liveness.VOUCHED_IDLE)
+        ):
+            return False
         if self._state.stop_requested and (health != liveness.VOUCHED or self._state.kill_at < time.time()):
             return True
         if health == liveness.VOUCHED_IDLE and rendezvous.phase == "ending":
@@ -100,7 +110,8 @@ class Standing:
     def _availability(self, member: Member) -> tuple[selection.Member | None, str]:
         if member.removed:
             return None, "it was removed"
-        if member.problem:
+        # A resumed engine inspects running hosts again. That the script has gone since is no reason to stop them.
+        if member.problem and member.attempt is None:
             return None, str(member.problem)
         if clock.now() < member.benched_until:
             return None, member.benched_for
@@ -116,7 +127,7 @@ class Standing:
         health = self._meeting.observer.health.get(name)
         if member.removed:
             return "removed", ""
-        if member.problem:
+        if member.problem and member.attempt is None:
             return "lost" if link.swept or self._state.attempts else "failed", str(member.problem)
         if link.silence >= self._job.heartbeat_timeout and name in rendezvous.dead and link.started:
             return "lost", rendezvous.dead[name]
@@ -124,9 +135,9 @@ class Standing:
             return ("unreachable", "reconnecting") if link.started else ("connecting", "")
         if health in (liveness.VOUCHED, liveness.VOUCHED_IDLE):
             return "unreachable", "its peers still hear it"
-        if health in (liveness.DOUBTFUL, liveness.MISSING, liveness.DEAD):
+        if health in (liveness.DOUBTFUL, liveness.MISSING, liveness.UNWATCHED, liveness.DEAD):
             if not any(other.link.silence < self._job.heartbeat_timeout / 2 for other in self._members.values()):
                 return "unreachable", "no host answers, so our own link may be down"
             waiting = f"nobody hears it; waiting up to {self._job.host_timeout:g} s (--host-timeout)"
-            return "suspect", waiting if health == liveness.MISSING else "nobody hears it"
+            return "suspect", waiting if health in (liveness.MISSING, liveness.UNWATCHED) else "nobody hears it"
         return ("ready", "") if link.state == "ready" else ("unreachable", link.trouble)

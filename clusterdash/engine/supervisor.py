@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
+from clusterdash.diagnosis import signatures
 from clusterdash.diagnosis.verdict import lost_host
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.cluster import Cluster
@@ -85,6 +86,7 @@ class Supervisor:
         if self._job.host_discovery_script:
             self._spawn(self.scaling.discover())
         changed, loop = self._cluster.subscribe(), asyncio.get_running_loop()
+        loop.call_later(0.03, signatures.load)  # while we wait for the logins anyway
         while True:
             changed.clear()
             self._standing.update()

@@ -48,8 +48,9 @@ def default_hosts(environ: Mapping[str, str]) -> HostList:
         for number, repeat in re.findall(r"(\d+)(?:\(x(\d+)\))?", environ.get("SLURM_TASKS_PER_NODE", ""))
         for _ in range(min(int(repeat or 1), MAX_HOSTS + 1))
     ]
-    # One task a node is how batch scripts ask for whole nodes: it says nothing about ranks.
-    if any(number > 1 for number in tasks):
+    # One task a node is how batch scripts ask for whole nodes: it says nothing about ranks. Nor does
+    # the count of CPUs that Slurm puts here if no tasks were asked for.
+    if environ.keys() & {"SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"} and any(number > 1 for number in tasks):
         if len(tasks) != len(hosts):
             raise InputError("SLURM_TASKS_PER_NODE does not match SLURM_JOB_NODELIST. Name the hosts with --hosts.")
         hosts = [host._replace(slots=number) for host, number in zip(hosts, tasks, strict=True)]

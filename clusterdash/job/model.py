@@ -50,6 +50,7 @@ class Job(NamedTuple):
     rdzv_id: str | None = None
     virtual_local_rank: bool = False
     no_local_rank: bool = False
+    local_rank_for_programs: bool = False  # and not only for scripts, as under `deepspeed --no_python`
     verbose: bool = False
     starting_port: int | None = None
     connections_per_ip: int = 1

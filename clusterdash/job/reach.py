@@ -10,6 +10,7 @@ from clusterdash.hosts.read import default_hosts
 from clusterdash.job.environment import KEY_VARIABLE
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
+from clusterdash.job.secrets import mask_line
 
 
 def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
@@ -32,6 +33,10 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
         nodes = {host.name for host in default_hosts(environ).hosts}
         if job.hosts and all(host.name in nodes and not host.user and not host.port for host in job.hosts):
             job = job._replace(transport="slurm")
+    if job.transport and mask_line(job.transport) != job.transport:
+        raise InputError(
+            "--transport is recorded with the run, and seems to hold a secret. Put that in a file or variable."
+        )
     if job.transport == "slurm" and not allocation:
         raise InputError("--transport slurm works inside an allocation. Start one with salloc or sbatch.")
     if job.transport == "ray":

@@ -10,12 +10,24 @@ from clusterdash.job.model import Job
 
 MASK = "***"
 # The fields that may hold a secret. They live in memory only: in the engine's, and in each agent's for the next engine.
-PRIVATE_FIELDS = ("salt", "command", "env", "forwarded", "env_templates", "rank_args", "rank_env", "setup", "mpi_args")
+PRIVATE_FIELDS = (
+    "salt",
+    "command",
+    "env",
+    "forwarded",
+    "env_templates",
+    "rank_args",
+    "rank_env",
+    "setup",
+    "mpi_args",
+    "host_discovery_script",
+)
 
 _SECRET_NAME = r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|passw(?:or)?d|pass|passphrase|(?:api)?key|credentials?|auth)$"
 _SECRET_WORD = r"(?i)secret|passw|credential|token(?!s|iz)|(?:api|access|private)_?key"
 _URL_PASSWORD = r"(?<=://)[^/\s@]+(?=@)"
 _KNOWN_TOKENS = r"\b(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[bp]-|AKIA|ASIA|eyJ)[\w.-]{16,}|(?<=Bearer )\S+"
+_IN_A_LINE = r"""(?<![\w.-])([\w.-]{1,80}(?==)|--[\w-]{1,80}(?= +[^ -]))(=| +)("[^"]*"|'[^']*'|[^\s;&]+)"""
 _ASSIGNMENT = r"""\b([\w.-]{1,80})(["']? ?[=:] ?["']?)[^\s"',;&)}]+"""
 
 
@@ -37,11 +49,19 @@ def mask_command(job: Job, argv: Sequence[str]) -> list[str]:
         name, equals, _ = word.partition("=")
         if word in values or (before[:1] == "-" and word[:1] != "-" and re.search(_SECRET_NAME, before)):
             masked.append(MASK)
-        elif equals and re.search(_SECRET_NAME, name):
+        elif equals and re.fullmatch(r"[\w.+-]+", name) and re.search(_SECRET_NAME, name) and " " not in word:
             masked.append(f"{name}={MASK}")
         else:
-            masked.append(re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, word))
+            masked.append(mask_line(word))
     return masked
+
+
+def mask_line(line: str) -> str:
+    """The same within one word, which may be a whole shell line."""
+    line = re.sub(
+        _IN_A_LINE, lambda found: found[1] + found[2] + MASK if re.search(_SECRET_NAME, found[1]) else found[0], line
+    )
+    return re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, line)
 
 
 def mask_text(text: str, recorded_job: Mapping[str, Any], environ: Mapping[str, str]) -> str:
@@ -65,6 +85,7 @@ def public_part(job: Job) -> dict[str, Any]:
         rank_args=[mask_command(job, arguments) for arguments in job.rank_args],
         rank_env={rank: dict.fromkeys(env, MASK) for rank, env in job.rank_env.items()},
         salt="",
+        host_discovery_script=job.host_discovery_script and mask_line(job.host_discovery_script),
         ssh_key=None,
         setup=job.setup and MASK,
         mpi_args=mask_command(job, job.mpi_args),

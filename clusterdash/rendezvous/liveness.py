@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from clusterdash.agent.fencing import HEARD, IDLE, SILENT, SUSPECT, SUSPECT_SHARE
+from clusterdash.agent.fencing import HEARD, IDLE, PATIENT, SILENT, SUSPECT, SUSPECT_SHARE
 
 PRESENT = "present"
 VOUCHED = "vouched"  # only its peers reach it
 VOUCHED_IDLE = "idle"  # and they say that its ranks are gone
 DOUBTFUL = "suspect"
 MISSING = "missing"  # nobody reaches it, but its ranks may still be running
+UNWATCHED = "unwatched"  # the same, and it has no peer whose silence would ever make it stop
 DEAD = "dead"  # nobody reaches it, and if it lives it has killed its ranks by now
 
 Reports = Mapping[str, Mapping[str, str]]  # by reporter: its opinion of each neighbour
@@ -64,7 +65,10 @@ def assess(
             # A side that is cut off fences as a whole, starting from those of its agents that watch one of ours.
             side = _spread([name], lambda node: [other for other in graph[node] if other not in maybe_alive])
             opinions_of_side = {opinion for node in side for opinion in witnesses.get(node, ())}
-            health.update(dict.fromkeys(side, DEAD if opinions_of_side == {SILENT} else MISSING))
+            watched = opinions_of_side & {SILENT, PATIENT}
+            health.update(
+                dict.fromkeys(side, DEAD if opinions_of_side == {SILENT} else MISSING if watched else UNWATCHED)
+            )
     return health
 
 

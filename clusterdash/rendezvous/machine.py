@@ -35,6 +35,7 @@ class State(NamedTuple):
     cause: str = ""
     verdict: Mapping[str, Any] | None = None  # on the last round that ended
     home: str | None = None
+    home_node: str = ""
     outcome: str = ""  # once closed: succeeded, failed or stopped
     error: str = ""
 
@@ -135,7 +136,12 @@ def _apply(state: State, event: Event) -> State:
     match event:
         case Joined():
             dead = {name: reason for name, reason in state.dead.items() if name not in event.members}
-            return state._replace(members={**state.members, **event.members}, dead=dead)
+            # A local disk's identity holds a boot id. Back from a reboot, rank 0's host has the same inode.
+            back = event.members.get(state.home_node)
+            home = (
+                back.home if back and state.home and back.home.split()[-1:] == state.home.split()[-1:] else state.home
+            )
+            return state._replace(members={**state.members, **event.members}, dead=dead, home=home)
         case Left():
             members = {name: member for name, member in state.members.items() if name not in event.reasons}
             state = state._replace(members=members, dead={**state.dead, **event.reasons})
@@ -155,7 +161,9 @@ def _progress(state: State, event: Progress) -> State:
     match event.kind, state.phase:
         case "started", "preparing":
             first = state.members[state.participants[0]]
-            return state._replace(phase="running", home=first.home, cause="", verdict=None)
+            return state._replace(
+                phase="running", home=first.home, home_node=state.participants[0], cause="", verdict=None
+            )
         case "steady", "running":
             return state._replace(streak=0)
         case "done", "running":

@@ -81,7 +81,7 @@ class Observer:
         for name, health in self.health.items():
             if health == liveness.DEAD:
                 lost[name] = f"neither we nor its peers heard it for {self._timeouts.heartbeat:g} s"
-            elif health == liveness.MISSING or (health == liveness.VOUCHED_IDLE and not ending):
+            elif health in (liveness.MISSING, liveness.UNWATCHED) or (health == liveness.VOUCHED_IDLE and not ending):
                 if self._after(self._timeouts.host, "missing", name):
                     lost[name] = f"it was out of reach for {self._timeouts.host:g} s"
                 elif ending and (not state.may_restart or (name in state.dead and name in state.done)):
@@ -99,9 +99,11 @@ class Observer:
             if "failed" in ranks.values():
                 yield Progress(state.round, "failure")
         elif state.phase == "ending":
-            if len(state.participants) == 1 and self.health[state.participants[0]] == liveness.MISSING and lost:
-                # With no peers to lose, its ranks may be training still. A replacement would run beside them.
-                yield Closed("failed", f"{state.participants[0]} is out of reach, and may still be running the job")
+            for name in lost:
+                # Its ranks may be running still, and a replacement would run beside them.
+                unwatched = self.health[name] == liveness.UNWATCHED or len(state.participants) == 1
+                if unwatched and self.health[name] != liveness.DEAD and state.may_restart and name not in state.done:
+                    yield Closed("failed", f"{name} is out of reach, and may still be running the job")
             for name in set(state.participants) - set(state.settled):
                 if ranks.get(name) == "gone":
                     yield Progress(state.round, "settled", [name], known[name].verdict)

@@ -28,7 +28,7 @@ class Control:
         self.connected = True
         self.job: Job | None = None  # if we launched it
         self.prompts: list[wire.Message] = []  # a login's questions, each to be answered by a "prompt_answer"
-        self.wants_stdin = True
+        self.wants_stdin, self.stdin_ended = True, False
         self._socket, self._engine = sock, engine
         self._decoder = wire.Decoder()
         self._outgoing: list[bytes] = []
@@ -51,7 +51,7 @@ class Control:
                 self._sending = False
 
     def send_stdin(self, data: bytes, ranks: list[int] | None = None) -> None:
-        self.wants_stdin = False
+        self.wants_stdin, self.stdin_ended = False, not data
         self.send("stdin", data=data, ranks=ranks)
 
     def ask(self, kind: str, **fields: Any) -> wire.Message:
@@ -119,7 +119,9 @@ def connect_or_resume(run: Run, job: Job | None = None) -> Control | None:
             control.send("resume", job=job and job.to_json())
             return control
         if sock := _dial(now):
-            return Control(run, sock)
+            control = Control(run, sock)
+            control.send("retry")
+            return control
         time.sleep(0.1)
     raise ClusterdashError(f"the run's engine does not answer. See {run.engine_log_path}")
 

@@ -34,6 +34,7 @@ class HostChanged(NamedTuple):
 class HostAdded(NamedTuple):
     host: str
     description: Mapping[str, Any]
+    discovered: bool = False  # by the script, which may take it away again
 
 
 class RendezvousChanged(NamedTuple):

@@ -100,7 +100,7 @@ class Follower:
     def _replace_engine(self) -> None:
         assert self.line
         self.line.close()
-        self.line = None
+        stdin_ended, self.line = self.line.stdin_ended, None
         self._events += self.run.read_events()
         if not self._resumes or any(isinstance(event, events.Finished) for _, event in self._events):
             return
@@ -113,6 +113,8 @@ class Follower:
         self.line = control.connect_or_resume(self.run, self._job)
         if self.owner:
             self.send("own", owner=True)
+        if self.line and stdin_ended:
+            self.line.send_stdin(b"")
 
 
 def _readable(fds: Sequence[int], timeout: float | None) -> list[int]:

@@ -41,7 +41,8 @@ class Recorder:
         self.state.apply(now, event)
         self.unwritten += events.encode(now, event)
         if not self._write_events():
-            self._drop_ballast()
+            with contextlib.suppress(OSError):  # only as much as is needed: whatever fills the disk would take the rest
+                os.truncate(self._ballast, max(0, os.path.getsize(self._ballast) - len(self.unwritten) - 4096))
             self._write_events()
         self.on_change()
 
@@ -76,18 +77,15 @@ class Recorder:
             self.emit(events.OutputLost(*key, size))
 
     def finish(self, event: events.Finished) -> None:
-        self._drop_ballast()
         self.count_losses()
         self.emit(event)
+        with contextlib.suppress(OSError):
+            os.unlink(self._ballast)
 
     def _write_events(self) -> bool:
         with contextlib.suppress(OSError):
             self.unwritten = self.unwritten[os.write(self._events, self.unwritten) :]
         return not self.unwritten
-
-    def _drop_ballast(self) -> None:
-        with contextlib.suppress(OSError):
-            os.unlink(self._ballast)
 
     def _take_over(self) -> None:
         """Carry on where a dead engine stopped, which may be in the middle of a line or a record."""

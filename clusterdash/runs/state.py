@@ -95,6 +95,7 @@ class RunState:
         self.engine: events.EngineStarted | None = None
         self.hosts: dict[str, events.HostChanged] = {}
         self.added_hosts: dict[str, Mapping[str, Any]] = {}
+        self.discovered_hosts: set[str] = set()
         self.rendezvous = RendezvousState()
         self.attempts: list[AttemptState] = []
         self.restarts = 0
@@ -170,6 +171,7 @@ class RunState:
                 self.hosts[event.host] = event
             case events.HostAdded():
                 self.added_hosts[event.host] = event.description
+                self.discovered_hosts.update([event.host] * event.discovered)
                 self.hosts[event.host] = events.HostChanged(event.host, "connecting")
             case events.RendezvousChanged():
                 self.rendezvous.apply(time, event)

@@ -75,14 +75,14 @@ class Logins:
         if not session.is_authenticated() and methods == ["publickey"]:
             methods = _try(lambda: session.auth_none(user)) or methods
         if not session.is_authenticated() and {"password", "keyboard-interactive"} & set(methods):
-            self._answer_questions(session, user, "keyboard-interactive" in methods, settings["hostname"])
+            self._answer_questions(session, user, methods, settings["hostname"])
         if not session.is_authenticated():
             remedy = "Check the user and the key or password. A password is asked for only at a terminal"
             raise Refused(
                 Refusal(f"the login of {user} was refused (it takes: {', '.join(methods)})", remedy, final=True)
             )
 
-    def _answer_questions(self, session: paramiko.Transport, user: str, interactive: bool, host: str) -> None:
+    def _answer_questions(self, session: paramiko.Transport, user: str, methods: list[str], host: str) -> None:
         def attempt(fresh: bool) -> bool:
             given: dict[str, str] = {}
 
@@ -98,13 +98,19 @@ class Logins:
                 given[f"{user} {question}"] = reply or ""
                 return reply or ""
 
-            if interactive:
+            if "keyboard-interactive" in methods:
                 _try(
                     lambda: session.auth_interactive(
                         user, lambda _, __, fields: [answer(text.strip()) for text, _ in fields]
                     )
                 )
-            elif password := answer("Password:"):
+            # Without PAM, sshd offers keyboard-interactive and then asks nothing.
+            if (
+                not given
+                and "password" in methods
+                and not session.is_authenticated()
+                and (password := answer("Password:"))
+            ):
                 _try(lambda: session.auth_password(user, password, fallback=False))
             if session.is_authenticated():
                 self._answers.update(given)
@@ -125,9 +131,10 @@ class Logins:
         paths: Sequence[str] = [expand_home(path) for path in settings.get("identityfile") or _DEFAULT_KEYS]
         sources = [*([""] if self._key_text else []), *filter(os.path.isfile, paths)]
         yield from filter(None, (self._key(source, unlock=False) for source in sources))
-        if os.environ.get("SSH_AUTH_SOCK") and settings.get("identitiesonly") != "yes":
+        if os.environ.get("SSH_AUTH_SOCK"):
+            listed = _public_keys(paths) if settings.get("identitiesonly") == "yes" else None
             with contextlib.suppress(paramiko.SSHException), contextlib.closing(paramiko.Agent()) as agent:
-                yield from agent.get_keys()
+                yield from (key for key in agent.get_keys() if listed is None or key.get_base64() in listed)
         yield from filter(
             None, (self._key(source, unlock=True) for source in sources if not self._key(source, unlock=False))
         )
@@ -155,6 +162,14 @@ class Logins:
         if key and path and os.path.isfile(f"{path}-cert.pub"):
             key.load_certificate(f"{path}-cert.pub")
         return key
+
+
+def _public_keys(paths: Sequence[str]) -> set[str]:
+    words: set[str] = set()
+    for path in paths:
+        with contextlib.suppress(OSError), open(path.removesuffix(".pub") + ".pub", errors="replace") as file:
+            words.update(file.read().split())
+    return words
 
 
 def _parse(text: str, passphrase: str | None) -> paramiko.PKey | None:

@@ -29,6 +29,7 @@ class Slurm(Transport):
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_OUR_STEP)}
+        env.pop("SLURM_GPUS", None)  # the whole job's, which one node cannot give
         job = f"--jobid={self.job.slurm_job}", "--job-name=clusterdash"
         connection = ProcessConnection(["srun", *job, *_STEP, "--export=ALL", f"--nodelist={host.name}", *argv], env)
         connection.kills = False  # killing srun would end the step, and the ranks with it

@@ -14,7 +14,7 @@ from clusterdash.agent import wire
 
 FACTS = {
     **{"cwd": "/", "python": "python3", "search_path": "", "missing": [], "home": "shared", "cpus": 8, "nvidia": False},  # noqa: PIE800
-    **dict.fromkeys(("visible_devices", "scheduled_gpus")),
+    **dict.fromkeys(("visible_devices", "other_gpus", "apple_silicon")),
     **{"network_settings": {}, "beacon_port": 1, "gossip_port": 1},  # noqa: PIE800
 }
 

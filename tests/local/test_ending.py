@@ -1,7 +1,6 @@
 import os
 import re
 import signal
-import tempfile
 
 import pytest
 
@@ -96,21 +95,20 @@ def test_the_end_of_the_grace_or_a_second_ctrl_c_kills(user, grace, interrupts):
 
 @pytest.mark.parametrize("ending", ["success", "interrupt", "client killed", "agent killed"])
 def test_no_descendant_and_no_file_is_left(user, ending):
-    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
-        lifetime = "0" if ending == "success" else "600"
-        client = user.start(*TWO_HOSTS, user.program("family.py"), lifetime, env={"TMPDIR": temporary})
-        client.expect("pids", 2)
-        family = pids(client)
-        if ending == "agent killed":
-            os.kill(int(os.popen(f"ps -o ppid= -p {family[0]}").read()), signal.SIGKILL)
-            # With its environment wiped and every ancestor dead, nothing marks this one as ours.
-            os.kill(family[2], signal.SIGKILL)
-        elif ending != "success":
-            client.signal(signal.SIGINT if ending == "interrupt" else signal.SIGKILL)
-        assert client.wait() == {"success": 0, "interrupt": 130, "client killed": -9, "agent killed": 1}[ending]
-        wait_for(lambda: user.status()["exit_status"] is not None)
-        assert not any(map(alive, family)) and not os.listdir(temporary)
-        wait_for(lambda: not alive(user.events("EngineStarted")[0]["pid"]))
+    lifetime = "0" if ending == "success" else "600"
+    client = user.start(*TWO_HOSTS, user.program("family.py"), lifetime)
+    client.expect("pids", 2)
+    family = pids(client)
+    if ending == "agent killed":
+        os.kill(int(os.popen(f"ps -o ppid= -p {family[0]}").read()), signal.SIGKILL)
+        # With its environment wiped and every ancestor dead, nothing marks this one as ours.
+        os.kill(family[2], signal.SIGKILL)
+    elif ending != "success":
+        client.signal(signal.SIGINT if ending == "interrupt" else signal.SIGKILL)
+    assert client.wait() == {"success": 0, "interrupt": 130, "client killed": -9, "agent killed": 1}[ending]
+    wait_for(lambda: user.status()["exit_status"] is not None)
+    assert not any(map(alive, family)) and not user.temporary_directories()
+    wait_for(lambda: not alive(user.events("EngineStarted")[0]["pid"]))
 
 
 def test_a_closed_terminal_leaves_the_job_running_and_attach_returns(user):
@@ -211,3 +209,20 @@ def test_each_attempt_keeps_its_own_logs(user):
     user.run("--max-restarts", "5", script)
     assert [user.log(0, attempt=number) for number in range(3)] == [b"try 0\n", b"try 1\n", b"try 2\n"]
     assert user.run("logs", "--attempt", "1").stdout == "[0] try 1\n"
+
+
+def test_a_resumed_engine_leaves_ranks_alone_whose_script_has_gone(user):
+    user.run("--detach", *TWO_HOSTS, user.script(WAITS))
+    wait_for(lambda: user.run("logs").stdout.count("ready") == 2)
+    (user.cwd / "job.py").unlink()
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    viewer = user.start("attach", env={"TMPDIR": str(user.cwd)})
+    viewer.expect("a new one takes over")
+    assert "job.py" in user.run("stacks").stdout
+    user.write("go", "")
+    assert viewer.wait() == 0 and viewer.stdout.count("went on") == 2
+
+
+def test_ranks_that_cannot_be_started_fail_the_run(user):
+    client = user.start("--nproc-per-node", "60", "echo", "up", before=["sh", "-c", 'ulimit -n 128; exec "$@"', "sh"])
+    assert client.wait() == 1 and "cannot start it" in client.stderr

@@ -119,7 +119,17 @@ def test_secrets_reach_ranks_but_no_file_preview_or_command_line(user):
         assert (os.environ["PLAIN"], os.environ["HF_TOKEN"], sys.argv[2]) == ("hush" + "1", "hush" + "2", "hush" + "3")
         print(subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(os.getppid())], text=True))
     """)
-    args = ("--env", "PLAIN", "--env", "HF_TOKEN=hush2", script, "--api-key", "hush3", "db://me:hush4@x")
+    args = (
+        "--env",
+        "PLAIN",
+        "--env",
+        "HF_TOKEN=hush2",
+        script,
+        "--api-key",
+        "hush3",
+        "db://me:hush4@x",
+        "A=1 MY_KEY=hush6 t --password hush7",
+    )
     env = {"PLAIN": "hush1", "MLFLOW_TRACKING_PASSWORD": "hush5"}
     shown = [user.run(*flags, *args, env=env).stdout for flags in ((), ["--dry-run"], ["--dry-run", "--json"])]
     stored = [path.read_text(errors="replace") for path in user.runs.rglob("*") if path.is_file()]

@@ -48,18 +48,16 @@ def test_users_text_stays_text_in_every_field(user):
 
 
 def test_only_we_can_enter_what_a_run_makes(user):
-    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
-        user.run("--detach", "sleep", "600", env={"TMPDIR": temporary}, umask=0)
-        made = [*Path(temporary).iterdir(), *Path(temporary).glob("*/socket"), *user.runs.iterdir()]
-        assert len(made) == 5 and all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in made)
-        assert stat.S_IMODE(user.runs.stat().st_mode) & 0o022 == 0
-        user.run("stop")
+    user.run("--detach", "sleep", "600", umask=0)
+    private = user.temporary_directories()
+    made = [*private, *(directory / "socket" for directory in private), user.runs, *user.runs.iterdir()]
+    assert len(made) == 6 and all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in made)
 
 
 def test_a_planted_directory_is_not_taken_for_an_agents(tmp_path, monkeypatch):
     from clusterdash.agent import door
 
-    monkeypatch.setattr(door, "temporary_parents", lambda: [str(tmp_path / "first"), str(tmp_path)])
+    monkeypatch.setattr(door, "PARENTS", [str(tmp_path / "first"), str(tmp_path)])
     (tmp_path / "first").mkdir()
     (tmp_path / "first/clusterdash-open").mkdir(mode=0o755)
     (tmp_path / "first/clusterdash-link").symlink_to(tempfile.mkdtemp(dir=tmp_path))

@@ -148,7 +148,7 @@ class Chaos:
             logged = log.read_bytes().splitlines(keepends=True) if log.exists() else []
             assert logged == [line for line in noted if line in set(logged)], f"lines doubled or out of order in {log}"
             excused = state.lost_bytes or host in self.robbed or host in state.unconfirmed
-            excused = excused or state.rank(int(attempt), int(rank)).state == "lost"
+            excused = excused or state.rank(int(attempt), int(rank)).exit.status is None
             assert excused or len(logged) >= len(noted) - 1, f"lines missing in {log}"  # killed between its two writes
         for earlier, later in itertools.pairwise(sorted(number for number, times in spans.items() if times)):
             assert max(spans[earlier]) < min(spans[later]), f"attempts {earlier} and {later} were alive together"

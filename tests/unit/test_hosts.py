@@ -102,7 +102,9 @@ def test_files_as_editors_save_them(tmp_path):
 
 @pytest.mark.parametrize(("tasks", "expected"), [("4(x2),1", "g1=4 g2=4 g3=1"), ("1(x3)", "g1=None g2=None g3=None")])
 def test_slurm_allocation(tasks, expected):
-    assert brief(default_hosts({"SLURM_JOB_NODELIST": "g[1-3]", "SLURM_TASKS_PER_NODE": tasks}).hosts) == expected
+    environ = {"SLURM_JOB_NODELIST": "g[1-3]", "SLURM_TASKS_PER_NODE": tasks}
+    assert brief(default_hosts({**environ, "SLURM_NTASKS": "9"}).hosts) == expected
+    assert brief(default_hosts(environ).hosts) == "g1=None g2=None g3=None"  # those are CPUs
 
 
 @pytest.mark.parametrize(

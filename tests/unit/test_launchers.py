@@ -35,6 +35,7 @@ def hosts_of(built):
     ("line", "ours", "hosts"),
     [
         ("torchrun t.py", {}, ["localhost"]),
+        ("torchrun --nnode=1 --nproc 2 t.py", {}, ["localhost"] * 2),
         ("torchrun --nproc-per-node 2 t.py", {"hosts": "a,b"}, "aabb"),
         ("torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint a:1 t.py", {"hostfile": "hosts"}, "aabbbb"),
         ("deepspeed -H hosts --num_nodes 2 --num_gpus 1 t.py", {}, "ab"),
@@ -87,7 +88,7 @@ def test_torchruns_pet_variables():
     ("line", "message"),
     [
         ("torchrun --numa-binding node t.py", "--numa-binding: not supported. Run the script under numactl"),
-        ("torchrun --nproc 2 t.py", "unknown option --nproc"),
+        ("torchrun --master 2 t.py", "unknown option --master"),
         ("torchrun --nnodes 2 t.py", "only 1 host"),
         ("torchrun --nnodes 2 --node-rank 2 t.py", "does not fit"),
         ("torchrun --rdzv-conf last_cal_timeout=1 t.py", "Did you mean last_call_timeout"),

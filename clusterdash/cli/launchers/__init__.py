@@ -19,6 +19,19 @@ class Answered(Exception):
     """The command line only asked a question, such as --help."""
 
 
+class _Abbreviating(dict[str, Option]):
+    """All four launchers take any unambiguous start of a flag, and people rely on it: `--nnode`."""
+
+    def __contains__(self, flag: object) -> bool:
+        return super().__contains__(flag) or len(self._completions(str(flag))) == 1
+
+    def __missing__(self, flag: str) -> Option:
+        return self._completions(flag).pop()
+
+    def _completions(self, flag: str) -> set[Option]:
+        return {option for name, option in self.items() if name.startswith(flag) and len(flag) > 3 and flag[:2] == "--"}
+
+
 def load(name: str) -> Launcher:
     launcher: Launcher = importlib.import_module(f"{__name__}.{MODULES[name]}").LAUNCHER
     return launcher
@@ -36,7 +49,7 @@ def translate(ours: Settings, typed: Settings, environ: Mapping[str, str], say: 
         return ours
     launcher = load(name)
     try:
-        given, words = flags.read(argv, flag_table(launcher))
+        given, words = flags.read(argv, _Abbreviating(flag_table(launcher)))
         if given.get("help"):
             usable = [flag for flag in launcher.flags if flag.help]
             raise Answered(

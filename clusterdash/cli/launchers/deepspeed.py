@@ -16,7 +16,7 @@ from clusterdash.job.options import Option, switch
 
 DEFAULT_HOSTFILE = "/job/hostfile"
 _ELASTIC_RESTARTS = 100
-_NUMACTL = "Run the script under numactl, with --no_python."
+_NUMACTL = "Run the script under numactl, with --no_python --no_local_rank."
 
 
 def _count(name: str, help: str) -> Option:
@@ -58,7 +58,7 @@ def translate(call: Invocation) -> None:
     call.copy("hostfile", "include", "exclude", "master_addr", "master_port", "ssh_port", "no_local_rank", "quiet")
     call.copy(log_dir="enable_each_rank_log")
     call.choose_interpreter()
-    call.defaults["backend"] = "deepspeed"
+    call.defaults.update(backend="deepspeed", local_rank_for_programs=True)
     if given.get("num_gpus"):
         call.settings["nproc_per_node"] = given["num_gpus"]
     if given.get("num_nodes"):
@@ -69,7 +69,7 @@ def translate(call: Invocation) -> None:
         call.settings["transport"] = "slurm"
     if "venv_script" in given:
         call.settings["setup"] = f". {shlex.quote(os.path.abspath(os.path.expanduser(given['venv_script'])))}"
-    if not call.hosts_are_ours and "hostfile" not in given:
+    if not call.hosts_are_ours and "hostfile" not in given and given.get("launcher") != "slurm":
         call.defaults.update(
             {"hostfile": DEFAULT_HOSTFILE} if os.path.isfile(DEFAULT_HOSTFILE) else {"hosts": THIS_MACHINE}
         )

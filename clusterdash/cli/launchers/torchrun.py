@@ -78,9 +78,10 @@ def _on_each_node(call: Invocation) -> None:
         raise InputError("--standalone is one node. Leave it out, and name the hosts: clusterdash --hosts a,b torchrun")
     if given.get("standalone") or given.get("nnodes", [1])[-1] == 1:
         call.defaults["hosts"] = THIS_MACHINE
-        call.copy("node_rank", "master_addr", "master_port")
-        if backend == "static" and endpoint and not given.get("standalone"):
-            _meet_at(call, endpoint)
+        if backend == "static" and not given.get("standalone"):  # else torchrun ignores these too
+            call.copy("node_rank", "master_addr", "master_port")
+            if endpoint:
+                _meet_at(call, endpoint)
         return
     call.copy("nnodes")
     if backend != "static" and endpoint:
