@@ -1,4 +1,4 @@
-"""python -m tests.proofs.verdicts [SEEDS]: how often the verdict names the right rank, beside torchrun's root cause."""
+"""python -m tests.proofs.verdicts [FRAMEWORK...]: how often the verdict names the right rank, beside torchrun's root cause."""
 
 import contextlib
 import itertools
@@ -96,11 +96,11 @@ def judge_torchrun(bench, fault, seed):
     return named[:1] == [HOSTS[rank]], set(named) == {HOSTS[rank]}
 
 
-def main(seeds):
+def main(seeds, frameworks):
     tally = Counter()
     with rig(len(HOSTS)) as bench:
         bench.user.program("faulty.py")
-        for seed, fault, framework in itertools.product(seeds, CAUSES, BACKENDS):
+        for seed, fault, framework in itertools.product(seeds, CAUSES, frameworks):
             right_rank, right_cause = judge_ours(bench.lab, bench.user, framework, fault, seed)
             tally.update({"runs": 1, "right rank": right_rank, "right cause": right_cause})
             tally.update({f"{framework} runs": 1, f"{framework} right rank": right_rank})
@@ -113,4 +113,4 @@ def main(seeds):
 
 
 if __name__ == "__main__":
-    main([int(seed) for seed in sys.argv[1:]] or range(4))
+    main(range(4), sys.argv[1:] or BACKENDS)
