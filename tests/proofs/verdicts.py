@@ -1,4 +1,4 @@
-"""python -m tests.proofs.verdicts [FRAMEWORK...]: how often the verdict names the right rank, beside torchrun's root cause."""
+"""python -m tests.proofs.verdicts [FRAMEWORK...]: how often the verdict names the right rank, beside torchrun."""
 
 import contextlib
 import itertools
