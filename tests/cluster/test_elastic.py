@@ -79,6 +79,23 @@ def test_ddp_goes_through_every_fault_and_ends_with_the_same_weights(lab, user):
     assert not lab.leftovers()
 
 
+def test_preloaded_ranks_end_with_the_weights_of_a_cold_run(lab, user):
+    args = ("--hosts", "node[1-2]", "--max-restarts", "1", user.program("checkpointing.py"))
+    user.write("until", "60")
+    (cold,) = set(re.findall(r"weights (\w+)", user.run(*args).stdout))
+    (user.cwd / "checkpoint").unlink()
+    user.write("until", "10")
+    client = user.start("--preload", "torch", *args)
+    client.expect("step 10 done", 2, timeout=90)
+    pid = user.status()["ranks"][1]["pid"]
+    assert "checkpointing" not in lab.processes("node2")[pid], "the rank was started cold"
+    lab("on", "node2", "kill", "-9", str(pid))
+    round_of(user, 1, ["node1", "node2"])
+    user.write("until", "60")
+    assert client.wait() == 0
+    assert set(re.findall(r"weights (\w+)", client.stdout)) == {cold}
+
+
 def test_a_job_shrinks_and_grows_again_for_one_restart(lab, user):
     lab("crash", "node4")
     client = user.start("--hosts", "node[1-4]", "--nnodes", "2:4", user.program("pulse.py"))

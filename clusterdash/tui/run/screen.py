@@ -283,6 +283,7 @@ class RunScreen(Screen[None]):
         while line.prompts:
             self.run_worker(relay(line.prompts.pop(0)))
         if line.answer:
+            self.app.clear_notifications()
             self.app.push_screen(diagnosis.stacks_page(line.answer))
             line.answer = None
 
