@@ -52,11 +52,12 @@ def real_hosts(size=250):
         print(f"\n{size} real hosts x 4 ranks, under a soft limit of 256 open files")
         print(f"  start            {watched.seconds_until(lambda: watched.runs(4 * size), began):6.1f} s", flush=True)
         client.expect("up\n", 4 * size, 200)
-        began, flooded = time.monotonic(), len(client.stdout) + 4 * size * 2000 * 106
+        line = len(f"[{4 * size - 1}] ") + 100
+        began, flooded = time.monotonic(), len(client.stdout) + 4 * size * 2000 * line
         client.signal(10)
         took = watched.seconds_until(lambda: os.path.getsize(client._out) >= flooded, began)
         print(f"  flood            {took:6.1f} s for {4 * size * 2000:,} lines", flush=True)
-        victims = bench.lab.hosts[5 :: size // 10][:10]
+        victims = bench.lab.hosts[1 :: size // 10][:10]
         began = time.monotonic()
         for crash in [subprocess.Popen([bench.lab.head[0], "crash", host]) for host in victims]:
             crash.wait()

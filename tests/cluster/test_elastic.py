@@ -69,8 +69,8 @@ def test_ddp_goes_through_every_fault_and_ends_with_the_same_weights(lab, user):
     client.expect("a new one takes over")
     wait_for(lambda: user.status()["spares"] == ["node3"])
     train_to(50)
-    (agent,) = [pid for pid, line in lab.processes("node2").items() if " -I -S " in line]
-    lab("on", "node2", "kill", "-9", str(agent))
+    agent = lab("on", "node2", "ps", "-o", "ppid=", "-p", str(user.status()["ranks"][1]["pid"]))
+    lab("on", "node2", "kill", "-9", agent.strip())
     wait_for(lambda: user.status()["restarts"] == 4)
     train_to(60)
     assert client.wait() == 0
