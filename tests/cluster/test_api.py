@@ -11,6 +11,7 @@ def work(weight):
     dist.init_process_group("gloo")
     total = torch.tensor(weight)
     dist.all_reduce(total)
+    dist.destroy_process_group()
     return socket.gethostname(), total.item()
 args = {{0: (1,), 1: (10,), 2: (100,)}}
 result = clusterdash.run(work, args, hosts=["node1:2", "node2"], python="{FRAMEWORK_PYTHON}")

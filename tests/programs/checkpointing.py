@@ -39,3 +39,4 @@ while step < 60:
         print(f"step {step} done")
 print("weights", hashlib.sha256(model.module.weight.detach().numpy().tobytes()).hexdigest())
 dist.destroy_process_group()
+os._exit(0)  # gloo's threads now and then abort an interpreter that is shutting down

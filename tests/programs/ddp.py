@@ -1,5 +1,6 @@
 """An ordinary DDP script that knows nothing of clusterdash."""
 
+import os
 import socket
 
 import torch
@@ -21,3 +22,4 @@ total = torch.tensor(rank + 1)
 dist.all_reduce(total)
 print(f"{socket.gethostname()} sum={total.item()} weights={[round(w, 2) for w in model.module.weight[0].tolist()]}")
 dist.destroy_process_group()
+os._exit(0)  # gloo's threads now and then abort an interpreter that is shutting down

@@ -1,6 +1,7 @@
 """A few DeepSpeed steps on the CPU."""
 
 import argparse
+import os
 
 import deepspeed
 import torch
@@ -20,3 +21,4 @@ for _ in range(60):
 total = torch.tensor(engine.global_rank + 1)
 torch.distributed.all_reduce(total)
 print(f"sum={total.item()} weights={[round(w, 2) for w in model.weight[0].tolist()]}")
+os._exit(0)  # gloo's threads now and then abort an interpreter that is shutting down
