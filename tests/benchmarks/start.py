@@ -55,4 +55,5 @@ def main():
     with rig(64) as bench:
         shape = 64, 2, bench.script("trivial.py", "stamp()")
         launchers = {**contenders(bench, *shape), "mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}
+        del launchers["clusterdash, again"]  # a start this large outlasts the 3 s for which connections are kept
         compare("Start: 64 hosts x 2 ranks", "s", launchers, 3)
