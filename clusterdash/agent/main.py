@@ -93,6 +93,8 @@ class Agent:
         )
 
     def _tick(self) -> None:
+        if self._done:  # dismissed earlier in this turn of the loop
+            return
         self._loop.later(self._settings["heartbeat"], self._tick)
         self._beat()
         alone_for, limit = time.monotonic() - self._channel.heard_at, self._settings["unattended_timeout"]
