@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness import CLUSTERDASH, alive, wait_for
 
+TWO_ELASTIC_HOSTS = ("--transport", "local", "--hosts", "a,b", "--nnodes", "1:2")
 NOT_LINUX = """#!{python} -I
 import builtins, ctypes, fcntl, os, sys
 if "-c" not in sys.argv or "clusterdash-agent" not in sys.argv:
@@ -40,18 +41,7 @@ def test_without_proc_prctl_or_a_short_temporary_path(user, ending):
     python.chmod(0o755)
     temporary = user.cwd / ("long" * 30)
     temporary.mkdir()
-    options = (
-        "--python",
-        str(python),
-        "--transport",
-        "local",
-        "--hosts",
-        "a,b",
-        "--nnodes",
-        "1:2",
-        "--max-restarts",
-        "0",
-    )
+    options = ("--python", str(python), *TWO_ELASTIC_HOSTS, "--max-restarts", "0")
     client = user.start(*options, user.program("family.py"), env={"TMPDIR": str(temporary)})
     client.expect("pids", 2)
     family = [int(word) for word in client.stdout.split() if word.isdigit()]
@@ -75,18 +65,7 @@ def pythons(minor):
 @pytest.mark.parametrize("minor", [8, 9, 13])
 def test_hosts_with_another_python(user, minor):
     """With 3.8 the job runs on it, and the agent on the next Python that the host has."""
-    options = (
-        "--python",
-        pythons(minor),
-        "--transport",
-        "local",
-        "--hosts",
-        "a,b",
-        "--nnodes",
-        "1:2",
-        "--cwd",
-        str(user.cwd),
-    )
+    options = ("--python", pythons(minor), *TWO_ELASTIC_HOSTS, "--cwd", str(user.cwd))
     script = user.script("print('ready', sys.version_info[1])\ntime.sleep(600)")
     client = user.start(*options, *(["--preload", "json"] if minor > 8 else []), script)
     client.expect(f"ready {minor}", 2)
