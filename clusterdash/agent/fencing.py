@@ -12,7 +12,7 @@ from clusterdash.agent import wire
 SUSPECT_SHARE, FENCE_SHARE, PING_SHARE = 0.4, 0.8, 0.1  # of `dead_after`
 
 HEARD, IDLE, SUSPECT, SILENT = "heard", "idle", "suspect", "silent"
-PATIENT = "patient"  # silent, but it had asked to be waited for, and so has not fenced itself
+PATIENT = "patient"  # silent, but it had asked to be waited for or never heard us, and so has not fenced itself
 UNKNOWN = "unknown"  # never heard: UDP may be blocked
 
 
@@ -23,6 +23,7 @@ class _Neighbour:
         self.pinged_at = float("-inf")
         self.clock = float("-inf")  # its own, by which we order its packets
         self.pleading = self.idle = False
+        self.knows_us = False  # it has answered a ping, so our silence would make it fence itself
 
 
 class Watch:
@@ -45,7 +46,7 @@ class Watch:
 
     @property
     def acquainted(self) -> bool:
-        return all(neighbour.answered_at for neighbour in self._neighbours.values())
+        return all(neighbour.knows_us for neighbour in self._neighbours.values())
 
     @property
     def stall_limit(self) -> float:
@@ -68,7 +69,9 @@ class Watch:
             return None
         if neighbour:
             if neighbour.heard_at is None:
-                neighbour.answered_at = neighbour.answered_at or min(now, max(neighbour.pinged_at, self._engine_at))
+                neighbour.answered_at = min(now, max(neighbour.pinged_at, self._engine_at))
+                if packet["echo"] is None:  # our first ping came too early for it
+                    neighbour.pinged_at = float("-inf")
             neighbour.heard_at = now
             if packet["clock"] > neighbour.clock:
                 neighbour.clock, neighbour.pleading, neighbour.idle = (
@@ -77,7 +80,7 @@ class Watch:
                     packet["idle"],
                 )
             if packet["echo"] is not None:
-                neighbour.answered_at = max(neighbour.answered_at, packet["echo"])
+                neighbour.answered_at, neighbour.knows_us = max(neighbour.answered_at, packet["echo"]), True
                 self.engine_heard_us(packet["echo"] - packet["engine_age"])
             self.over |= packet["over"]
             self.doomed |= packet["doomed"]
@@ -126,7 +129,7 @@ class Watch:
         if neighbour.heard_at is None:
             return UNKNOWN
         if now - neighbour.heard_at >= self._dead_after:
-            return PATIENT if neighbour.pleading else SILENT
+            return PATIENT if neighbour.pleading or not neighbour.knows_us else SILENT
         if now - neighbour.heard_at >= self._dead_after * SUSPECT_SHARE:
             return SUSPECT
         return IDLE if neighbour.idle else HEARD

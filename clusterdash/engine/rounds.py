@@ -16,23 +16,20 @@ from clusterdash.engine.clock import clock
 from clusterdash.engine.cluster import Cluster
 from clusterdash.engine.meeting import Meeting
 from clusterdash.engine.member import Member
-from clusterdash.engine.survey import Preparation, Survey
+from clusterdash.engine.survey import Survey
+from clusterdash.engine.watching import Watching
 from clusterdash.errors import HostError, InputError
-from clusterdash.rendezvous import liveness
 from clusterdash.rendezvous.machine import State
 from clusterdash.runs import events
 from clusterdash.runs.state import AttemptState
-
-_WITNESSES = 2
 
 
 class Rounds:
     def __init__(self, cluster: Cluster, meeting: Meeting) -> None:
         self._cluster, self._meeting, self._state = cluster, meeting, cluster.state
         self._stdin_closed = False
-        self._armed: bool | None = None
+        self.watching = Watching(cluster, meeting)
         self._told: dict[str, object] = {}  # each host's last order to stop
-        self._watching: dict[str, list[str]] = {}
         self._verdict: tuple[object, Mapping[str, Any] | None] = (None, None)
 
     @property
@@ -47,16 +44,13 @@ class Rounds:
 
     async def start(self, rendezvous: State) -> None:
         cluster, job, number = self._cluster, self._cluster.job, len(self._state.attempts)
-        group = list(rendezvous.participants)
-        if len(group) == 1 and rendezvous.fenced and not job.rdzv_endpoint:  # it has no peers, so spares must vouch
-            group += [name for name in rendezvous.members if name not in group][:_WITNESSES]
+        group = self.watching.group(rendezvous)
         await cluster.until(lambda: all(cluster.members[name].inspection for name in group if name in cluster.members))
         survey = Survey(job, group, cluster.members, self._meeting.exchange)
         run_id = rendezvous.generation or self._state.id
-        ready = await survey.prepare(
+        placement, gossip = await survey.prepare(
             len(rendezvous.participants), run_id, number, rendezvous.restarts, self._meeting.store.secret
         )
-        placement = ready.placement
         if job.rank_args and len(job.rank_args) != placement.world_size:
             raise InputError(
                 f"args has {len(job.rank_args)} ranks, but the job has {placement.world_size}. Make them agree."
@@ -64,7 +58,7 @@ class Rounds:
         if unknown := [rank for rank in job.rank_env if not (rank.isdigit() and int(rank) < placement.world_size)]:
             raise InputError(f"rank_env names rank {unknown[0]}, but the ranks are 0 to {placement.world_size - 1}.")
         plan = backends.load(job.backend).plan(job, placement)
-        await self._watch(rendezvous, ready)
+        await self.watching.begin(rendezvous, gossip)
         await self._meeting.exchange("ready", {name: True for name in group if name in cluster.members})
         if self._meeting.state.round != rendezvous.round or self._state.stopping:
             return
@@ -121,24 +115,6 @@ class Rounds:
             member.link.request("stop", attempt=self.live.number, grace=0, all_exited=False)
             self._cluster.lose_ranks(member)
 
-    def arm(self, fenced: bool) -> None:
-        """Spares come and go, and with them the reason to fence."""
-        if fenced != self._armed and self.live:
-            self._armed = fenced
-            for member in self.participants():
-                member.link.request("arm", fenced=fenced)
-
-    def forget(self, name: str) -> None:
-        """A node that the round does not need has died. Its silence must not make others fence themselves."""
-        for other in self._watching.pop(name, ()):
-            if other in self._cluster.members:
-                self._cluster.members[other].link.request("forget", name=name)
-        if name in self._cluster.members:
-            self._cluster.members[name].report = {}
-
-    def is_watching(self, name: str) -> bool:
-        return name in self._watching or not self._watching
-
     def verdict(self) -> Mapping[str, Any] | None:
         """On our own ranks of the live attempt."""
         assert self.live
@@ -166,31 +142,3 @@ class Rounds:
         if not (await asyncio.wait([answered], timeout=10))[0] and data and not self._state.stopping:
             self._cluster.remark("input waits for ranks that do not read it. Name the readers with --stdin")
         await self._cluster.until(lambda: answered.done() or not self.live)
-
-    async def _watch(self, rendezvous: State, ready: Preparation) -> None:
-        """Have the agents watch each other. Where they will fence, they must know each other before any rank runs."""
-        job, members = self._cluster.job, self._cluster.members
-        self._watching = liveness.neighbours(list(ready.gossip))
-        order = {
-            "round": rendezvous.round,
-            "key": ready.key,
-            "fenced": rendezvous.fenced,
-            "dead_after": job.heartbeat_timeout,
-        }
-        self._armed = rendezvous.fenced
-        patience = job.host_timeout if len(rendezvous.participants) > 1 else None
-        answers = [
-            members[name].link.request(
-                "watch",
-                name=name,
-                neighbours={other: ready.gossip[other] for other in others},
-                patience=patience,
-                **order,
-            )
-            for name, others in self._watching.items()
-            if name in members
-        ]
-        if rendezvous.fenced and not all(await asyncio.gather(*answers)):
-            self._cluster.remark(
-                "UDP is blocked between some hosts, so one that drops out is waited for until --host-timeout"
-            )

@@ -33,11 +33,11 @@ class Standing:
             self._cluster.show(member, *self._describe(member))
             if self._written_off(member):
                 self._rounds.abandon(member)
-        if rendezvous.phase == "running":
-            self._rounds.arm(rendezvous.fenced)
+        if rendezvous.phase == "running" and self._rounds.live:
+            self._rounds.watching.arm(rendezvous.fenced)
         for name in rendezvous.dead:
             if name not in rendezvous.participants or name in rendezvous.done:
-                self._rounds.forget(name)
+                self._rounds.watching.forget(name)
 
     def statuses(self) -> dict[str, Status]:
         attempt, rendezvous = self._rounds.live, self._meeting.state
@@ -45,7 +45,7 @@ class Standing:
         verdict = self._rounds.verdict() if settled and rendezvous.cause in ("failure", "shrink") else None
         statuses = {}
         for name, member in self._members.items():
-            watching = member.report_round == rendezvous.round and self._rounds.is_watching(name)
+            watching = member.report_round == rendezvous.round and self._rounds.watching.includes(name)
             status = Status(
                 member.order, *self._availability(member), member.link.silence, report=member.report if watching else {}
             )

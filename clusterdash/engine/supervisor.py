@@ -33,6 +33,7 @@ class Supervisor:
         self._standing = Standing(cluster, meeting, self.rounds)
         self._tasks: set[asyncio.Task[None]] = set()
         self._preparing: tuple[int, asyncio.Task[None]] | None = None
+        self._recruiting: asyncio.Task[None] | None = None
         self._error: ClusterdashError | None = None
         self._judged = -1
         self._stranded_at: float | None = None
@@ -113,6 +114,8 @@ class Supervisor:
                 member.dismissed = True
                 self._spawn(member.close())
         if attempt:
+            if self.rounds.watching.lacks_witnesses() and (not self._recruiting or self._recruiting.done()):
+                self._recruiting = self._spawn(self.rounds.watching.recruit_witnesses())
             self._tend(attempt)
             return False
         if self._state.stop_requested or rendezvous.phase == "closed" or self._stranded_at:

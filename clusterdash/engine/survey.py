@@ -41,9 +41,8 @@ class Obstacle(ClusterdashError):
         return cls(by_host, min(error.exit_status for error in errors.values()))
 
 
-class Preparation(NamedTuple):
-    placement: Placement
-    gossip: Mapping[str, tuple[str, int]]  # where each node's agent takes pings; empty if they cannot
+class Gossip(NamedTuple):
+    addresses: Mapping[str, tuple[str, int]]  # where each node's agent takes pings; empty if they cannot
     key: str
 
 
@@ -55,10 +54,25 @@ class Survey:
         self._links = {name: ours[name].link for name in group if name in ours}
         self._inspected = {name: found for name in self._links if (found := ours[name].inspection)}
 
-    async def prepare(self, size: int, run_id: str, attempt: int, restarts: int, secret: bytes) -> Preparation:
+    async def prepare(
+        self, size: int, run_id: str, attempt: int, restarts: int, secret: bytes
+    ) -> tuple[Placement, Gossip]:
         """`size` is the number of participants."""
         if self._job.node_rank is not None:
-            return Preparation(place(run_id, attempt, restarts, await self._meet()), {}, "")
+            return place(run_id, attempt, restarts, await self._meet()), Gossip({}, "")
+        nodes, gossip = await self.introduce(secret)
+        draft = place(run_id, attempt, restarts, nodes[:size])
+        wanted = {node.label: self._backend.ports(self._job, draft, node) for node in draft.nodes}
+
+        async def reserve(name: str) -> Any:
+            return await self._links[name].request("reserve_ports", wanted=wanted[name]) if wanted.get(name) else []
+
+        ports = await self._exchange("ports", await self._on_ours(reserve))
+        nodes = [node._replace(ports=ports[node.label]) for node in draft.nodes]
+        return place(run_id, attempt, restarts, nodes), gossip
+
+    async def introduce(self, secret: bytes) -> tuple[list[Node], Gossip]:
+        """Find the addresses by which the nodes reach each other."""
         notes = {
             name: {
                 "size": node.size,
@@ -75,16 +89,8 @@ class Survey:
             routes = await self._routes([facts[name] for name in self._group])
             nodes = [self._routed(node, facts[node.label], route) for node, route in zip(nodes, routes, strict=True)]
             gossip = {node.label: (node.address, facts[node.label]["gossip_port"]) for node in nodes if len(nodes) > 1}
-        draft = place(run_id, attempt, restarts, nodes[:size])
-        wanted = {node.label: self._backend.ports(self._job, draft, node) for node in draft.nodes}
-
-        async def reserve(name: str) -> Any:
-            return await self._links[name].request("reserve_ports", wanted=wanted[name]) if wanted.get(name) else []
-
-        ports = await self._exchange("ports", await self._on_ours(reserve))
-        nodes = [node._replace(ports=ports[node.label]) for node in draft.nodes]
         key = hashlib.blake2b(secret + facts[self._group[0]]["nonce"].encode(), digest_size=32).hexdigest()
-        return Preparation(place(run_id, attempt, restarts, nodes), gossip, key)
+        return nodes, Gossip(gossip, key)
 
     def _node(self, name: str, facts: Facts) -> Node:
         if name in self._inspected:

@@ -192,10 +192,15 @@ def test_rank_0_does_not_silently_leave_its_checkpoints(lab, user):
     assert client.wait() == 1 and "--allow-rank0-move" in client.stderr and "size 2" not in client.stdout
 
 
-def test_a_lone_participant_is_replaced_by_its_spare(lab, user):
-    client = user.start("--hosts", "node[1-3]", "--nnodes", "1:1", "--heartbeat-timeout", "2", user.program("pulse.py"))
+@pytest.mark.parametrize("late", [False, True])
+def test_a_lone_participant_is_replaced_by_its_spare(lab, user, late):
+    hosts = "node1" if late else "node[1-3]"
+    client = user.start("--hosts", hosts, "--nnodes", "1:1", "--heartbeat-timeout", "2", user.program("pulse.py"))
     client.expect("up on node1")
-    wait_for(lambda: len(user.status()["spares"]) == 2)
+    if late:
+        user.run("scale", "--add", "node2")
+    client.expect("will notice if node1 drops out")
+    wait_for(lambda: "node2" in user.status()["spares"])
     lab("cut", "node1")
     client.expect("up on node2", timeout=20)
     assert not any("pulse.py" in line for line in lab.processes("node1").values())

@@ -175,6 +175,15 @@ def test_a_cut_off_side_is_replaced_after_five_seconds():
     assert (world.state.round, len(world.state.participants)) == (1, 7)
 
 
+def test_a_host_that_never_heard_its_neighbour_is_not_taken_to_have_fenced_itself():
+    order = {"round": 0, "dead_after": DEAD_AFTER, "fenced": True, "patience": None}
+    deaf = Watch({**order, "name": "deaf", "neighbours": ["witness"]}, 1.0)
+    witness = Watch({**order, "name": "witness", "neighbours": ["deaf"]}, 1.0)
+    witness.receive(deaf.tick(1.0)[0][1], 1.0)  # the answer is lost, as is all else that is sent to it
+    deaf.tick(60.0)
+    assert not deaf.must_kill and witness.report(60.0) == {"deaf": "patient"} and not witness.acquainted
+
+
 def test_if_all_had_lost_the_engine_both_sides_wait():
     world = World(4, 2, 0)
     world.asleep = True
