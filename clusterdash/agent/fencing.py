@@ -19,6 +19,7 @@ UNKNOWN = "unknown"  # never heard: UDP may be blocked
 class _Neighbour:
     def __init__(self) -> None:
         self.heard_at: float | None = None
+        self.settled_at = 0.0  # by when its own settling time is surely over
         self.answered_at = 0.0  # when we sent the last ping that it answered
         self.pinged_at = float("-inf")
         self.clock = float("-inf")  # its own, by which we order its packets
@@ -33,6 +34,9 @@ class Watch:
         self._dead_after: float = order["dead_after"]
         self.armed: bool = order["fenced"]  # the job could go on without us; this may change in mid-round
         self._patience: float | None = order["patience"]
+        # Starting many hosts at once keeps all of them and the engine busy, so silence counts only after this.
+        self._settling: float = order["settling"]
+        self._settled_at = now + self._settling
         self._neighbours = {name: _Neighbour() for name in order["neighbours"]}
         self._engine_at = now
         # Unarmed, or having lost the engine, we ask to be waited for instead of fencing ourselves.
@@ -48,10 +52,9 @@ class Watch:
     def acquainted(self) -> bool:
         return all(neighbour.knows_us for neighbour in self._neighbours.values())
 
-    @property
-    def stall_limit(self) -> float:
+    def stall_limit(self, now: float) -> float:
         """How long the agent itself may stand still before its ranks must die; 0 for as long as it likes."""
-        return self._dead_after * FENCE_SHARE if not self._patient else 0
+        return 0 if self._patient else max(0.0, self._settled_at - now) + self._dead_after * FENCE_SHARE
 
     def engine_heard_us(self, at: float) -> None:
         self._engine_at = max(self._engine_at, at)
@@ -69,6 +72,7 @@ class Watch:
             return None
         if neighbour:
             if neighbour.heard_at is None:
+                neighbour.settled_at = now + self._settling
                 neighbour.answered_at = min(now, max(neighbour.pinged_at, self._engine_at))
                 if packet["echo"] is None:  # our first ping came too early for it
                     neighbour.pinged_at = float("-inf")
@@ -122,13 +126,14 @@ class Watch:
         if engine_age < fence_after:
             return
         limit = self._patience if self._patient else fence_after  # the engine starts counting its patience later
-        if self.doomed or (limit and any(now - neighbour.answered_at >= limit for neighbour in known)):
+        unanswered_since = max(self._settled_at, min((neighbour.answered_at for neighbour in known), default=now))
+        if self.doomed or (limit and now - unanswered_since >= limit):
             self.over = self.doomed = self.must_kill = True
 
     def _opinion(self, neighbour: _Neighbour, now: float) -> str:
         if neighbour.heard_at is None:
             return UNKNOWN
-        if now - neighbour.heard_at >= self._dead_after:
+        if now - max(neighbour.heard_at, neighbour.settled_at) >= self._dead_after:
             return PATIENT if neighbour.pleading or not neighbour.knows_us else SILENT
         if now - neighbour.heard_at >= self._dead_after * SUSPECT_SHARE:
             return SUSPECT

@@ -91,7 +91,7 @@ class Sentry:
             attempt.stop(0)
         elif attempt and watch.over:
             attempt.stop(attempt.grace)
-        self._deadman.set(watch.stall_limit if attempt and attempt.running else 0)
+        self._deadman.set(watch.stall_limit(now) if attempt and attempt.running else 0)
         if (report := watch.report(now)) != self._report:
             self._report = report
             self._beat()

@@ -13,6 +13,7 @@ from clusterdash.rendezvous import liveness
 from clusterdash.rendezvous.machine import State
 
 _WITNESSES = 2
+_HOSTS_PER_TIMEOUT = 64  # a new round gets one heartbeat timeout more to settle, for each so many hosts
 
 
 class Watching:
@@ -42,6 +43,7 @@ class Watching:
             "key": gossip.key,
             "fenced": rendezvous.fenced,
             "dead_after": job.heartbeat_timeout,
+            "settling": job.heartbeat_timeout * (len(rendezvous.participants) // _HOSTS_PER_TIMEOUT),
             "patience": job.host_timeout if len(rendezvous.participants) > 1 else None,
         }
         answers = [

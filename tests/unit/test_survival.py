@@ -28,7 +28,8 @@ class Host:
 
 
 class World:
-    def __init__(self, size, fewest, seed):
+    def __init__(self, size, fewest, seed, settling=0):
+        self.settling = settling
         self.chance = random.Random(seed)
         self.hosts = {f"n{index}": Host(f"n{index}", self.chance) for index in range(size)}
         self.blocked = set()  # (from, to)
@@ -118,7 +119,8 @@ class World:
         for name in state.participants:
             host = self.hosts[name]
             order = {"name": name, "round": state.round, "dead_after": DEAD_AFTER, "fenced": state.fenced}
-            host.watch = Watch({**order, "patience": HOST_TIMEOUT, "neighbours": graph[name]}, self.now + host.skew)
+            order.update(patience=HOST_TIMEOUT, settling=self.settling, neighbours=graph[name])
+            host.watch = Watch(order, self.now + host.skew)
             host.round, host.running, host.failed, host.stop_at = state.round, True, False, None
         for name in state.participants:
             self.agent_turn(self.hosts[name])
@@ -129,7 +131,7 @@ class World:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_never_two_live_rounds(seed):
-    world = World(random.Random(seed).choice([3, 4, 7, 12]), 2, seed)
+    world = World(random.Random(seed).choice([3, 4, 7, 12]), 2, seed, settling=15 * (seed % 2))
     chance = world.chance
     for _ in range(10):
         fault = chance.choice(["split", "one way", "engine's link", "one link", "sleep", "kill", "heal", "heal"])
@@ -176,12 +178,24 @@ def test_a_cut_off_side_is_replaced_after_five_seconds():
 
 
 def test_a_host_that_never_heard_its_neighbour_is_not_taken_to_have_fenced_itself():
-    order = {"round": 0, "dead_after": DEAD_AFTER, "fenced": True, "patience": None}
+    order = {"round": 0, "dead_after": DEAD_AFTER, "fenced": True, "patience": None, "settling": 0}
     deaf = Watch({**order, "name": "deaf", "neighbours": ["witness"]}, 1.0)
     witness = Watch({**order, "name": "witness", "neighbours": ["deaf"]}, 1.0)
     witness.receive(deaf.tick(1.0)[0][1], 1.0)  # the answer is lost, as is all else that is sent to it
     deaf.tick(60.0)
     assert not deaf.must_kill and witness.report(60.0) == {"deaf": "patient"} and not witness.acquainted
+
+
+def test_while_a_large_round_settles_silence_ends_nothing():
+    world = World(12, 2, 0, settling=15)
+    world.split(["n3", "n4"])
+    world.run(10)
+    world.blocked.clear()
+    world.run(10)
+    assert world.state.round == 0 and all(host.running for host in world.hosts.values())
+    world.split(["n3", "n4"])
+    world.run(5.5)
+    assert world.state.dead.keys() == {"n3", "n4"}
 
 
 def test_if_all_had_lost_the_engine_both_sides_wait():
