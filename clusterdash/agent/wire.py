@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import struct
 
@@ -49,6 +50,7 @@ def read_message(body: bytes) -> Message:
     return message
 
 
+@functools.cache
 def keep_buffers_warm() -> None:
     """Freeing one large block teaches glibc to keep such blocks, instead of having the kernel map each chunk anew."""
     bytes(8 << 20)

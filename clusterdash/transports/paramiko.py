@@ -11,11 +11,15 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+if shutil.which("ssh"):  # paramiko would take 50 ms to import this for `Match exec`, which we then leave to ssh
+    sys.modules.setdefault("invoke", None)  # type: ignore[arg-type]
 
 import paramiko
 
