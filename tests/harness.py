@@ -133,6 +133,7 @@ class User:
         self.cwd, self.runs, self._scratch = directory / "work", directory / "runs", directory
         self.cwd.mkdir()
         self._prefix, self._clients = list(prefix), []
+        self.command = [CLUSTERDASH]
         ignored = ("SLURM_", "CLUSTERDASH_", "PYTHON", "OMP_", "NCCL_", "CUDA_", "NO_COLOR", "XDG_")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ignored) and name != "CI"}
         self.env.update(
@@ -175,7 +176,7 @@ class User:
         return done
 
     def run(self, *args, **options):
-        return self.shell(CLUSTERDASH, *args, **options)
+        return self.shell(*self.command, *args, **options)
 
     def refused(self, *args, **options):
         """Bad input: status 2, no traceback, no output. Returns the message."""
@@ -192,14 +193,14 @@ class User:
     def start(self, *args, before=(), env=None, on=None, **options):
         """With `on`, the client runs on that lab host instead of the login host."""
         prefix = [self._prefix[0], "on", on, "env", "-C", str(self.cwd)] if on else self._prefix
-        argv, name = [*prefix, *before, CLUSTERDASH, *args], f"client{len(self._clients)}"
+        argv, name = [*prefix, *before, *self.command, *args], f"client{len(self._clients)}"
         self._clients.append(
             Background(argv, self._scratch, name, cwd=self.cwd, env={**self.env, **(env or {})}, **options)
         )
         return self._clients[-1]
 
     def terminal(self, *args, size=(100, 30)):
-        self._clients.append(Terminal([*self._prefix, CLUSTERDASH, *args], self.cwd, self.env, size))
+        self._clients.append(Terminal([*self._prefix, *self.command, *args], self.cwd, self.env, size))
         return self._clients[-1]
 
     def events(self, kind):

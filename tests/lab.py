@@ -1,11 +1,14 @@
 """A cluster of real sshd hosts in network namespaces: see tools/lab."""
 
 import os
+import pwd
 import subprocess
 from pathlib import Path
 
 FRAMEWORKS = Path(os.environ.get("CLUSTERDASH_FRAMEWORKS", "/opt/clusterdash-frameworks"))
 FRAMEWORK_PYTHON = str(FRAMEWORKS / "venv/bin/python")
+OLD_PYTHON = FRAMEWORKS / "python39/bin/python"
+SYSTEM_PYTHON = "/usr/bin/python3"  # one that any user may run
 SCRIPT = str(Path(__file__).with_name("tools") / "lab")
 
 
@@ -29,6 +32,19 @@ class Lab:
 
     def home(self, host):
         return self.directory / host / "home"
+
+    def ordinary_user(self, place):
+        """Give `nobody` a read-only home on each host, under `place`. Returns the words that run a command as them."""
+        nobody = pwd.getpwnam("nobody")
+        for host in ("head", *self.hosts):
+            passwd, home = self.directory / host / "passwd", place / f"home of {host}"
+            others = [line for line in passwd.read_text().splitlines() if not line.startswith("nobody:")]
+            passwd.write_text("\n".join([*others, f"nobody:x:{nobody.pw_uid}:{nobody.pw_gid}::{home}:/bin/bash\n"]))
+            subprocess.run(["cp", "-r", self.home(host), home], check=True)
+        subprocess.run(["chown", "-R", "nobody", place], check=True)
+        subprocess.run(["chmod", "-R", "a-w", *place.glob("home of *")], check=True)
+        ids = f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}"
+        return ["setpriv", *ids, "--clear-groups", "env", f"HOME={place}/home of head"]
 
     def processes(self, host):
         """{pid: command line} of what lives on a host, sshd aside."""

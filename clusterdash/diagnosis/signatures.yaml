@@ -127,6 +127,13 @@
   unsure: true
   advice: This only wraps the real error. Run again with NCCL_DEBUG=WARN, and read the WARN line.
 
+- cause: abort at exit
+  pattern: terminate called without an active exception
+  unsure: true
+  advice: >-
+    A native thread was still running when Python exited, so the training itself may be complete. With torch, end the
+    script with dist.barrier() and dist.destroy_process_group().
+
 - cause: segmentation fault
   signals: [SIGSEGV, SIGILL, SIGFPE]
   advice: Native code crashed in the call at the end of the stack. Check that compiled extensions match the framework's version.

@@ -68,6 +68,7 @@ class Link:
         self.trouble = ""
         # With a shared store, those who could call the agent dead hear of it this much later than we do.
         self.authority_lag: Callable[[], float] = lambda: 0.0
+        self.visited = False  # an agent of ours may have run there, even if we never heard it
         self.gone = False  # its agent is known to have exited
         self.swept = False  # its agent died, and we have cleared up after it
         self._tag, self._listener = tag, listener
@@ -102,6 +103,7 @@ class Link:
 
     def rejoin(self) -> None:
         """Look for the agent that an earlier engine left."""
+        self.visited = True
         self._task = asyncio.create_task(self._stay_connected(None))
 
     def retry(self) -> None:
@@ -154,7 +156,7 @@ class Link:
         await self._hang_up()
 
     async def _open(self, returning: bool, patience: float | None = None) -> _Session:
-        job = self.transport.job
+        job, agent_sent = self.transport.job, False
         try:
             async with await self.transport.gate(self.host):
                 connection = self._connection = await self.transport.open(self.host, bootstrap.ARGV, fresh=returning)
@@ -167,10 +169,13 @@ class Link:
             settings["signalled_together"] = self.transport.signals_every_process
             settings["heartbeat"] = min(1.0, job.heartbeat_timeout * (PING_SHARE if job.elastic else 0.2))
             bootstrap.send_agent(writer, version, settings)
+            agent_sent = True
             welcome = await asyncio.wait_for(session.first_message(), job.connect_timeout)
         except BaseException as error:
             refusal = await self._explain(error)
+            self.visited |= agent_sent and refusal is not None  # if it is we who hang up, it leaves by itself
             raise Refused(refusal) if refusal else error from None
+        self.visited = True
         if welcome["type"] != "welcome":
             await self._hang_up(patience=1)
             raise AgentGone("its agent is gone: the host restarted, or the agent was killed")

@@ -33,6 +33,11 @@ class Member:
         self._new_link, self._changed = new_link, changed
         self._task: asyncio.Task[None] | None = None
 
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether something of the run may be left on the host."""
+        return bool(self.survivors) or (self.link.visited and not self.link.gone)
+
     def start(
         self, inspect: Callable[[Link], Awaitable[Inspection]], *, rejoin: bool, retries: Callable[[], bool]
     ) -> None:
@@ -67,4 +72,5 @@ class Member:
             await asyncio.sleep(_MAX_BACKOFF if isinstance(self.problem, InputError) else backoff)
             backoff = min(2 * backoff, _MAX_BACKOFF)
             if self.link.state == "lost" or not self.link.started:
-                self.link = self._new_link()
+                old, self.link = self.link, self._new_link()
+                self.link.visited = old.visited and not old.gone

@@ -48,11 +48,7 @@ class Supervisor:
         members = list(self._cluster.members.values())
         await asyncio.gather(self._meeting.close(outcome), *(member.close() for member in members))
         await self._cluster.transports.close()
-        unconfirmed = [
-            member.label
-            for member in members
-            if member.survivors or ((member.link.welcome or member.attempt is not None) and not member.link.gone)
-        ]
+        unconfirmed = [member.label for member in members if member.unconfirmed]
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

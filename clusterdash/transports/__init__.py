@@ -32,7 +32,3 @@ class Transports:
     async def close(self) -> None:
         for transport in self._made.values():
             await transport.close()
-
-
-def for_hosts(job: Job) -> list[Transport]:
-    return list(map(Transports(job).for_host, job.hosts))

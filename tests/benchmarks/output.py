@@ -6,7 +6,7 @@ import subprocess
 import time
 from functools import partial
 
-from tests.benchmarks.rig import BIN, compare, rig
+from tests.benchmarks.rig import BIN, FLOOR, compare, rig
 
 FLOOD = """
     lines, batch = map(int, sys.argv[1:3])
@@ -50,8 +50,8 @@ def main():
     with rig(2) as bench:
         bench.script("flood.py", FLOOD)
         for title, each, batch, peers in (
-            ("2M lines of 100 bytes, 1,000 a write", 250_000, 1000, ("mpirun", "horovodrun")),
-            ("800k lines of 100 bytes, one a write", 100_000, 1, ("mpirun",)),
+            ("2M lines of 100 bytes, 1,000 a write", 250_000, 1000, ("mpirun", "horovodrun", FLOOR)),
+            ("800k lines of 100 bytes, one a write", 100_000, 1, ("mpirun", FLOOR)),
         ):
             torn = {}
             launchers = {
@@ -61,7 +61,7 @@ def main():
             compare(f"Output from 8 ranks: {title}", "lines/s", launchers, 3, higher_is_better=True)
             print("  torn or lost:", torn)
         bars = bench.script("bars.py", BARS)
-        launchers = {name: partial(flood, bench, name, bars, 80_000, {}) for name in ("clusterdash", "mpirun")}
+        launchers = {name: partial(flood, bench, name, bars, 80_000, {}) for name in ("clusterdash", "mpirun", FLOOR)}
         compare("Output from 8 ranks: tqdm, 80k redraws", "redraws/s", launchers, 3, higher_is_better=True)
         script = bench.script("pings.py", PINGS)
         lines = {

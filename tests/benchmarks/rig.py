@@ -16,6 +16,7 @@ from tests.harness import CLUSTERDASH, User
 from tests.lab import FRAMEWORK_PYTHON, Lab
 
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include eth0"
+FLOOR = "no launcher: ssh from a shell loop"
 BIN = Path(FRAMEWORK_PYTHON).parent
 
 
@@ -32,7 +33,9 @@ class Rig:
         more, python = shlex.join(options), FRAMEWORK_PYTHON
         addresses = ",".join(f"10.77.1.{number + 1}" for number in range(hosts))
         meeting = f"--nnodes {hosts} --nproc-per-node {each} --rdzv-backend c10d --rdzv-endpoint node1:{self._port}"
+        on_each = f"cd {self.cwd}; for rank in {' '.join(map(str, range(each)))}; do {python} -u {script} & done; wait"
         return {
+            FLOOR: f"bash -c 'for host in {' '.join(names)}; do ssh $host \"{on_each}\" & done; wait'",
             "clusterdash": f"{CLUSTERDASH} --no-tui --hostfile hosts --ssh-keep 0 {more} {script}",
             "mpirun": f"{MPIRUN} --hostfile hosts {more} {python} -u {script}",
             "torchrun": f"pdsh -R ssh -w {','.join(names)} 'cd {self.cwd}; {BIN}/torchrun {meeting} {more} {script}'",

@@ -92,7 +92,8 @@ def simulated(hosts, lines):
 def attach(user, *options):
     """The viewer, and how long it took to show output."""
     began, terminal = time.monotonic(), user.terminal("attach", *options, size=(200, 50))
-    wait_for(lambda: terminal.text and b"loss=" in terminal.raw, 120)
+    while b"loss=" not in terminal.raw:  # not through the screen, whose emulation would be most of the time
+        terminal.raw += os.read(terminal.fd, 1 << 16)
     return terminal, time.monotonic() - began
 
 

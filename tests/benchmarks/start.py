@@ -1,11 +1,10 @@
 """From the command to the start of the last rank."""
 
-import os
 from functools import partial
 
-from tests.benchmarks.rig import compare, rig
+from tests.benchmarks.rig import FLOOR, compare, rig
 
-PEERS = ("mpirun", "mlx.launch", "horovodrun", "deepspeed", "torchrun")
+SLOW_PEERS = ("mlx.launch", "horovodrun", "deepspeed", "torchrun")
 ALL_REDUCE = """
     import torch, torch.distributed as dist
     dist.init_process_group("gloo")
@@ -22,28 +21,26 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
 
 
 def contenders(bench, *shape):
-    def again():
-        until_last_stamp(bench, "clusterdash", *shape, "--ssh-keep", "3")
-        return until_last_stamp(bench, "clusterdash", *shape, "--ssh-keep", "3")
+    ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60")  # as by default
+
+    def cold():
+        for kept in bench.lab.home("head").glob(".ssh/cd*"):
+            bench.lab("run", "ssh", "-S", kept, "-O", "exit", "any", check=False)
+        return ours()
 
     return {
-        "clusterdash": partial(until_last_stamp, bench, "clusterdash", *shape),
-        "clusterdash, again": again,
-        "clusterdash --transport paramiko": partial(
-            until_last_stamp, bench, "clusterdash", *shape, "--transport", "paramiko"
-        ),
+        "clusterdash": cold,
+        "clusterdash, again": ours,
+        "clusterdash --transport paramiko": partial(ours, "--transport", "paramiko"),
+        **{name: partial(until_last_stamp, bench, name, *shape) for name in (FLOOR, "mpirun")},
     }
 
 
 def main():
     with rig(8) as bench:
         shape = 8, 4, bench.script("trivial.py", "stamp()")
-        peers = {peer: partial(until_last_stamp, bench, peer, *shape) for peer in PEERS}
-        if os.environ.get("QUICK"):
-            peers = {"mpirun": peers["mpirun"]}
-        compare("Start: 8 hosts x 4 ranks", "s", {**contenders(bench, *shape), **peers}, 9, slow=PEERS[1:])
-        if os.environ.get("QUICK"):
-            return
+        peers = {peer: partial(until_last_stamp, bench, peer, *shape) for peer in SLOW_PEERS}
+        compare("Start: 8 hosts x 4 ranks", "s", {**contenders(bench, *shape), **peers}, 9, slow=SLOW_PEERS)
         shape = 2, 4, bench.script("reduce.py", ALL_REDUCE)
         launchers = {
             "clusterdash --preload torch": partial(
@@ -54,6 +51,4 @@ def main():
         compare("To the first all-reduce: 2 hosts x 4 torch ranks", "s", launchers, 3)
     with rig(64) as bench:
         shape = 64, 2, bench.script("trivial.py", "stamp()")
-        launchers = {**contenders(bench, *shape), "mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}
-        del launchers["clusterdash, again"]  # a start this large outlasts the 3 s for which connections are kept
-        compare("Start: 64 hosts x 2 ranks", "s", launchers, 3)
+        compare("Start: 64 hosts x 2 ranks", "s", contenders(bench, *shape), 3)

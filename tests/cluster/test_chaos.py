@@ -1,8 +1,11 @@
 import pytest
 
+from tests.lab import OLD_PYTHON
 from tests.proofs import chaos
 
+AS_AN_ORDINARY_USER = pytest.param(3, marks=pytest.mark.skipif(not OLD_PYTHON.exists(), reason="needs Python 3.9"))
 
-@pytest.mark.parametrize("seed", range(3))
+
+@pytest.mark.parametrize("seed", [0, 1, AS_AN_ORDINARY_USER])
 def test_a_sample_of_chaos_runs(seed):
     assert len(chaos.run_one(seed)) >= 2  # it makes its checks itself

@@ -1,19 +1,18 @@
 """Installed copies, away from the checkout, and an ordinary user."""
 
 import os
-import pwd
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.harness import by_rank
+from tests.lab import SYSTEM_PYTHON
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_a_wheel_and_a_git_install_work_for_an_ordinary_user_with_spaces_and_a_read_only_home(lab, user):
     place = user.cwd / "my place"
-    system_python = "/usr/bin/python3"
     subprocess.run([sys.executable, "-m", "build", "--outdir", place / "dist", ROOT], check=True, capture_output=True)
     pip = [
         sys.executable,
@@ -31,24 +30,15 @@ def test_a_wheel_and_a_git_install_work_for_an_ordinary_user_with_spaces_and_a_r
     for installed in ("wheel", "git"):
         assert list((place / installed).glob("clusterdash/themes/*.yaml"))
 
-    nobody = pwd.getpwnam("nobody")
-    for host in ("head", *lab.hosts):
-        passwd = lab.directory / host / "passwd"
-        others = [line for line in passwd.read_text().splitlines() if not line.startswith("nobody:")]
-        home = place / f"home of {host}"
-        subprocess.run(["cp", "-r", lab.home(host), home], check=True)
-        passwd.write_text("\n".join([*others, f"nobody:x:{nobody.pw_uid}:{nobody.pw_gid}::{home}:/bin/bash\n"]))
     (place / "the work").mkdir()
-    subprocess.run(["chown", "-R", "nobody", place], check=True)
-    subprocess.run(["chmod", "-R", "a-w", *place.glob("home of *")], check=True)
+    switch = lab.ordinary_user(place)
     for folder in (user.cwd.parent, user.cwd):
         os.chmod(folder, 0o755)
     user.cwd = place / "the work"
 
     def as_nobody(installed, *args, **options):
         env = f"HOME={place}/home of head", f"PYTHONPATH={place / installed}:{place}/wheel", "PATH=/usr/bin:/bin"
-        switch = "setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"
-        return user.shell(*switch, "env", "-i", *env, system_python, "-m", "clusterdash", *args, **options)
+        return user.shell(*switch, "env", "-i", *env, SYSTEM_PYTHON, "-m", "clusterdash", *args, **options)
 
     assert "--log-dir" in as_nobody("wheel", "true", status=2).stderr
     for installed in ("wheel", "git"):

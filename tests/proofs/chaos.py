@@ -1,7 +1,8 @@
 """python -m tests.proofs.chaos [FIRST LAST [LABS]]: seeded faults at seeded moments, on real hosts.
 
 After each run: the expected outcome, no process left, never two live rounds, every line exactly once, and a run
-directory that opens.
+directory that opens. Every fourth seed is run by an ordinary user, whose homes are read-only, whose paths have spaces
+and whose hosts have Python 3.9.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,9 +20,12 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
+import yaml
+
+import clusterdash
 from clusterdash.runs import directory
 from tests.harness import User, alive, wait_for
-from tests.lab import FRAMEWORK_PYTHON, Lab
+from tests.lab import FRAMEWORK_PYTHON, OLD_PYTHON, SYSTEM_PYTHON, Lab
 
 FAULTS = (
     *("kill rank", "stop rank", "kill agent", "stop agent", "kill engine", "stop engine", "kill ssh", "stop ssh"),
@@ -47,7 +52,6 @@ class Chaos:
         return directory.load(directory.paths(str(self.user.runs))[0]).state
 
     def play(self):
-        (self.user.cwd / "notes").mkdir()
         self.client = self.user.start(*OPTIONS.split(), *TIMEOUTS.split(), self.user.program("witness.py"))
         wait_for(lambda: directory.paths(str(self.user.runs)) and self.state.engine)
         stopper = None
@@ -111,7 +115,8 @@ class Chaos:
             lab.firewall(host, f"{hook[0]}ifname eth0 drop", hook)
             self.mend.callback(lab, "on", host, "nft", "flush ruleset", check=False)
         elif fault == "fill disk":
-            subprocess.run(f"head -c 9000000 /dev/zero >{self.user.runs}/filler", shell=True, stderr=subprocess.DEVNULL)
+            with contextlib.suppress(OSError):
+                (self.user.runs / "filler").write_bytes(bytes(9_000_000))
             self.mend.callback((self.user.runs / "filler").unlink, missing_ok=True)
         elif fault == "close terminal" and self.client.process.poll() is None:
             wait_for(lambda: catches_sighup(self.client.process.pid), 5, give_up=True)
@@ -163,11 +168,24 @@ def catches_sighup(pid):
     return int(Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0], 16) & 1
 
 
+def make_ordinary(lab, user, place):
+    """With a copy of the program, since the checkout may lie where only root can read."""
+    for package in (clusterdash, yaml):
+        shutil.copytree(package.__path__[0], place / "site-packages" / package.__name__)
+    user.command = [*lab.ordinary_user(place), f"PYTHONPATH={place}/site-packages", SYSTEM_PYTHON, "-m", "clusterdash"]
+
+
 def run_one(seed):
-    with Lab(4, rough=True) as lab, tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as place:
-        user = User(Path(place), lab.head, os.environ.get("CHAOS_PYTHON", FRAMEWORK_PYTHON))
+    ordinary = seed % 4 == 3
+    scratch = tempfile.TemporaryDirectory(" a space" * ordinary, dir="/var/tmp", ignore_cleanup_errors=True)
+    with Lab(4, rough=True) as lab, scratch as place:
+        user = User(Path(place), lab.head, OLD_PYTHON if ordinary else FRAMEWORK_PYTHON)
         user.runs.mkdir()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", user.runs], check=True)
+        (user.cwd / "notes").mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "tmpfs", user.runs], check=True)
+        if ordinary:
+            assert OLD_PYTHON.exists(), "make frameworks installs it, where there is micromamba"
+            make_ordinary(lab, user, Path(place))
         chaos = Chaos(lab, user, seed)
         try:
             chaos.play()
