@@ -67,8 +67,8 @@ class Requests:
         self.sentry.begin(request, reply)
 
     def do_arm(self, request: wire.Message, reply: Reply) -> None:
-        if self.sentry and self.sentry.watch:
-            self.sentry.watch.armed = request["fenced"]
+        if self.sentry:
+            self.sentry.arm(request["fenced"])
         reply()
 
     def do_forget(self, request: wire.Message, reply: Reply) -> None:

@@ -60,6 +60,12 @@ class Sentry:
         self._loop.later(_INTRODUCTIONS, lambda: self._end_introductions(watch))
         self._tick()
 
+    def arm(self, fenced: bool) -> None:
+        """At once: until the neighbours know, a host that drops out would be waited for instead of replaced."""
+        if self.watch:
+            self.watch.armed = fenced
+            self._tick()
+
     def news(self) -> wire.Message:
         """For a heartbeat."""
         return {"report": self._report, "round": self.watch.round if self.watch else -1}

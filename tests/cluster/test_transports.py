@@ -212,7 +212,8 @@ def test_the_documented_sbatch_script_with_signals_and_attach(lab, user):
 def test_restarts_and_spares_inside_an_allocation(lab, user):
     allocate(lab, user, 3)
     client = user.start("--nnodes", "2:2", "--heartbeat-timeout", "2", user.program("pulse.py"))
-    client.expect("beat 3\n", 2)
+    client.expect("spares: node3")
+    client.expect("beat", client.stdout.count("beat") + 6)
     lab("crash", "node2")
     client.expect("up on node3")
     user.write("go", "")
@@ -268,7 +269,6 @@ def test_sync(lab, user, project):
         time.sleep(float(sys.argv[1]))
     """)
     first = user.run("--sync", *TWO, script, "0")
-    sent = [".gitignore", "job.py", "lib/.gitignore", "lib/keep.log", "lib/old.py", "link", "notes"]
     sent = [".gitignore", "job.py", "lib/.gitignore", "lib/keep.log", "lib/old.py", "link", "notes"]
     assert by_rank(first.stdout)[1] == [f"{sent} 1"]
     copy = Path(re.search(r"syncing to (\S*node2\S*):", first.stderr)[1])
