@@ -25,5 +25,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no choice is close."""
     import difflib
 
-    close = difflib.get_close_matches(word, list(choices), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    bare, by_bare = word.lstrip("-"), {choice.lstrip("-"): choice for choice in choices}  # all flags share their dashes
+    longer = sorted((name for name in by_bare if len(bare) > 1 and name.startswith(bare)), key=len)
+    close = longer or difflib.get_close_matches(bare, by_bare, n=1)
+    return f" Did you mean {by_bare[close[0]]}?" if close else ""

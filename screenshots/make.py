@@ -97,7 +97,7 @@ def launch(film):
         camera.press("", "not checked")
         camera.press("# four to train, and a spare\rnode[1-4] slots=4\rnode5 slots=4", "5 hosts")
         camera.press("\x14", "node5  4     ✓", linger=1.5)
-        camera.press("\t\t\ttrain.py", "RANK=0", linger=2)
+        camera.press("\ttrain.py", "RANK=0", linger=2)
         camera.picture("launch", "The launch screen")
         camera.press("\r", "16 running", linger=5)
         camera.cast("launch", "From nothing to a running job")

@@ -16,6 +16,7 @@ from clusterdash.agent.outbox import Outbox
 
 PIPE_SIZE = 256 << 10
 _TAIL = 16 << 10
+_LAST_GASP = 0.5  # a rank that still prints this long after a traceback may have caught that exception
 
 
 def environment(plan: wire.Message, inherited: dict[str, str]) -> dict[str, str]:
@@ -46,6 +47,7 @@ class Rank:
         self.bytes_read = 0
         self._exited_at, self._was_stopped = 0.0, False
         self._stderr_tail = b""
+        self._traceback_at, self._went_on = 0.0, False
         self._lost: dict[int, int] = {}
         self._pipes: dict[int, int] = {}
         child_stdin, self.stdin = os.pipe()
@@ -94,6 +96,7 @@ class Rank:
         return self._stderr_tail.decode(errors="replace") if self.status else ""
 
     def report_exit(self, evidence: list[str]) -> None:
+        evidence = [*evidence, "went_on"] if self._went_on and self.status else evidence
         fields = {"stderr": self.last_words, "recorded": self._recorded_error(), "evidence": evidence}
         self._report("exited", status=self.status, stopped=self._was_stopped, clock=self._exited_at, **fields)
 
@@ -133,6 +136,10 @@ class Rank:
         self.bytes_read += len(data)
         if stream == wire.STDERR:
             self._stderr_tail = (self._stderr_tail + data[-_TAIL:])[-_TAIL:]
+            if b"Traceback (most" in data[-_TAIL:]:
+                self._traceback_at, self._went_on = time.monotonic(), False
+        elif self._traceback_at and stream == wire.STDOUT:
+            self._went_on = time.monotonic() - self._traceback_at > _LAST_GASP
         if self._outbox.output(self._attempt, self.number, stream, data):
             self._report_lost()
         else:

@@ -53,9 +53,9 @@ def stacks(settings: Settings, words: list[str]) -> int:
     from clusterdash.diagnosis.stacks import as_traceback
 
     run = directory.find(words[0] if words else None, settings.get("log_dir"))
-    line = control.connect_or_resume(run)
+    line = control.command(run)
     if not line:
-        raise ClusterdashError(f"run {run.state.id} has ended, or belongs to {run.state.created.machine}.")
+        raise ClusterdashError(f"run {run.state.id} has ended, so it has no stacks.")
     with contextlib.closing(line):
         answer = line.ask("stacks")
     if settings.get("json"):

@@ -28,9 +28,13 @@ def main() -> None:
         status = error.exit_status
     except KeyboardInterrupt:
         status = 130
-    except BrokenPipeError:  # `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        status = 0
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what is still buffered could not be written either
+        status = 0 if isinstance(error, BrokenPipeError) else 1  # `| head`
+        if status:
+            from clusterdash.cli.output import say
+
+            say(": ".join(filter(None, (error.filename and str(error.filename), error.strerror or str(error)))))
     finally:
         spawn.dismiss()
     sys.exit(status)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import signal
+import time
 
 from clusterdash.cli.output import say
 from clusterdash.errors import ClusterdashError, InputError
@@ -13,6 +16,8 @@ from clusterdash.runs import control, directory
 from clusterdash.runs.directory import Run
 from clusterdash.runs.follow import Follower
 
+_ENGINE_PATIENCE = 10.0
+
 
 def stop(settings: Settings, words: list[str]) -> int:
     run = directory.find_live(words[0] if words else None, settings.get("log_dir"))
@@ -20,12 +25,18 @@ def stop(settings: Settings, words: list[str]) -> int:
     if state.finished:
         say(f"run {state.id} had already ended ({state.finished.state})")
         return _sweep(run) if state.unconfirmed else 0
-    with contextlib.closing(Follower(run, _line_to(run), resumes=True)) as follower:
-        told = None
+    with contextlib.closing(Follower(run, control.command(run), resumes=True)) as follower:
+        told, told_at = None, 0.0
         while not state.finished:
-            if follower.line is not told:  # also an engine that has taken over meanwhile
-                told = follower.line
-                follower.send("stop", reason="stopped", grace=settings.get("grace"))
+            line, due = follower.line, time.monotonic() > told_at + _ENGINE_PATIENCE
+            if line and line is told and due and not line.answer and state.engine and run.engine_is_alive():
+                say(f"the engine has not answered for {_ENGINE_PATIENCE:g} s, so a new one takes over")
+                with contextlib.suppress(OSError):
+                    os.kill(state.engine.pid, signal.SIGKILL)
+                told_at = time.monotonic()
+            elif line and (line is not told or due):  # also an engine that has taken over meanwhile
+                told, told_at, line.answer = line, time.monotonic(), None
+                line.send("stop", reason="stopped", grace=settings.get("grace"), wants_answer=True)
             follower.wait(1)
             follower.skip_to_present()
     if state.unconfirmed:
@@ -54,8 +65,9 @@ def scale(settings: Settings, words: list[str]) -> int:
     run = directory.find_live(words[0] if words else None, settings.get("log_dir"))
     remove = settings.get("remove")
     if remove and remove not in run.state.hosts:
-        remove = ",".join(host.name for host in parse_list(remove, "--remove").hosts)
-    line = _line_to(run)
+        labels = {label.lower(): label for label in run.state.hosts}
+        remove = ",".join(labels.get(host.name.lower(), host.name) for host in parse_list(remove, "--remove").hosts)
+    line = control.command(run)
     if not line:
         raise InputError(f"run {run.state.id} has ended, so it cannot be scaled.")
     with contextlib.closing(line):
@@ -66,9 +78,3 @@ def scale(settings: Settings, words: list[str]) -> int:
         raise InputError(answer["refusal"])
     say(f"run {run.state.id} has taken the change. Follow it with `clusterdash status`")
     return 0
-
-
-def _line_to(run: Run) -> control.Control | None:
-    if not run.is_local and not run.state.finished:
-        raise ClusterdashError(f"run {run.state.id} is controlled from {run.state.created.machine}. Log in there.")
-    return control.connect_or_resume(run)

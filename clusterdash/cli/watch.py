@@ -73,6 +73,7 @@ def logs(settings: Settings, words: list[str]) -> int:
     run = Run(known.path)
     follower = Follower(run, control.connect(run) if settings.get("follow") else None)
     printer = printer_for(follower, settings, narrates=False)
+    printer.marks_attempts = not settings.keys() & {"attempt", "grep", "quiet"}
     if "tail" in settings:
         printer.keep_only_last(settings["tail"])
     with contextlib.closing(follower):

@@ -37,6 +37,7 @@ class Printer:
     ) -> None:
         self.terminal = terminal or Terminal()
         self.muted = False
+        self.marks_attempts = False  # without narration, nothing else would tell one attempt's lines from the next's
         self._follower, self._state = follower, follower.run.state
         self._showing, self._style, self.narrates = showing, style, narrates
         self._writers: dict[tuple[int, int, int], LineWriter | None] = {}
@@ -78,6 +79,8 @@ class Printer:
             self.finish_lines()
         if self.narrates and (text := narrate(self._state, event)):
             self.terminal.say(text)
+        elif self.marks_attempts and isinstance(event, events.AttemptStarted) and event.attempt:
+            self.terminal.say(f"attempt {event.attempt}")
 
     def finish_lines(self) -> None:
         for key in sorted(self._unfinished):

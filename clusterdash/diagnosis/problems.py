@@ -13,8 +13,8 @@ def missing_things(job: Job, missing: Sequence[str]) -> list[str]:
     word, cwd = job.command[0], job.cwd
     texts = {
         "python": f"there is no interpreter {job.python}. Name one that is there with --python",
-        "cwd": f"there is no directory {cwd}. Create it, or name another with --cwd",
-        "script": f"there is no script {word} in {cwd}. Copy it there, or check its name and --cwd",
+        "cwd": f"there is no directory {cwd}. Send yours with --sync, or name another with --cwd",
+        "script": f"there is no script {word} in {cwd}. Check its name and --cwd, or send it with --sync",
         "program": f"there is no program {word}. Check its name, or give its whole path",
         "mode": f"{word} is not executable or not on PATH. Run `chmod +x` on it, and start its name with ./",
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
@@ -12,8 +13,11 @@ from clusterdash import __version__
 from clusterdash.agent.wire import STDERR, STDOUT
 from clusterdash.hosts.names import fold
 from clusterdash.job import secrets
+from clusterdash.job.model import Job
+from clusterdash.runs import events
 from clusterdash.runs.directory import STREAM_FILES, Run
 from clusterdash.runs.narration import final_report, narrate
+from clusterdash.runs.output import OutputReader
 from clusterdash.runs.state import AttemptState
 from clusterdash.text import duration, last_redraw, plain
 
@@ -23,10 +27,12 @@ _PLAN = ("backend", "transport", "python", "cwd", "nnodes", "nproc_per_node", "m
 
 def write(path: str, environ: Mapping[str, str]) -> str:
     run, timeline = Run(path), []
-    state = run.state
+    state, printed = run.state, []
     for when, event in run.read_events():
         state.apply(when, event)
-        if text := narrate(state, event):
+        if isinstance(event, events.SecretPrinted):
+            printed.append(event)
+        elif text := narrate(state, event):
             timeline.append(f"{duration(when - state.started_at):>8}  {text}")
     job = state.created.job
     plan = [f"command: {shlex.join(job['command'])}", f"hosts: {fold(state.hosts)}", f"ranks: {len(state.ranks)}"]
@@ -42,18 +48,22 @@ def write(path: str, environ: Mapping[str, str]) -> str:
     if state.finished:
         sections += ["## Verdict", _block([final_report(run)])]
     sections += ["## Timeline", _block(timeline), *_restarts(state.attempts), *_log_tails(run)]
-    return secrets.mask_text(plain("\n\n".join(sections)), job, environ)
+    with contextlib.closing(OutputReader(run)) as logs:
+        values = {plain(logs.read(*place).decode(errors="replace")) for place in printed} - {""}
+    values |= secrets.secret_values(Job.from_json(job), environ)
+    return secrets.mask_text(plain("\n\n".join(sections)), values)
 
 
 def _restarts(attempts: list[AttemptState]) -> list[str]:
     """Time lost is from a round's first trouble until the next round's ranks run. Steps redone come on top."""
     rows = []
     for before, after in itertools.pairwise(attempts):
-        first = min(
-            (rank.exited_at or after.started_at for rank in before.exits if rank.state != "done"),
-            default=after.started_at,
-        )
-        trouble = min(first, before.stopping_at or first)
+        ends = [
+            rank.exited_at - rank.exit.silence
+            for rank in before.exits
+            if rank.exit and rank.exited_at and rank.state != "done"
+        ]
+        trouble = min([*ends, before.stopping_at or after.started_at])
         why = before.end.verdict["summary"] if before.end and before.end.verdict else before.cause
         rows.append(f"round {before.round} to {after.round}: {after.started_at - trouble:.1f} s lost ({why})")
     return ["## Time lost to restarts", _block(rows)] if rows else []

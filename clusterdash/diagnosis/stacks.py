@@ -12,7 +12,7 @@ from clusterdash.text import name_ranks
 # A rank's answer is {"frames": [[file, line, function, source], ...]}, outermost first, and perhaps a "note".
 Stack = Mapping[str, Any]
 
-_LIBRARY = r"(site|dist)-packages/|/lib/python\d[\d.]*t?/|^<|^clusterdash\.agent\.|/helper\.py$"
+_LIBRARY = r"(site|dist)-packages/|/lib/python\d[\d.]*t?/|^<"
 _WAITING = (
     r"(?i)\b(all_?(reduce|gather|sum|to_all)\w*|reduce(_scatter\w*)?|broadcast\w*|bcast|barrier|gather|scatter"
     r"|recv\w*|send|synchronize|backward|init_process_group|new_group|(?<=mx\.)eval|(?<=hvd\.)init)\("
@@ -23,7 +23,7 @@ def group(stacks: Mapping[int, Stack]) -> list[dict[str, Any]]:
     """The largest group first."""
     groups: dict[object, dict[str, Any]] = {}
     for rank, stack in sorted(stacks.items()):
-        frames, note = stack.get("frames") or [], stack.get("note", "")
+        frames, note = _without_ours(stack.get("frames") or []), stack.get("note", "")
         call, place = _locate(frames)
         found = {"ranks": [], "waiting_in": call, "place": place, "note": note, "frames": frames}
         groups.setdefault((call, place, note), found)["ranks"].append(rank)
@@ -50,6 +50,12 @@ def as_traceback(frames: Sequence[Sequence[Any]]) -> str:
     for file, line, function, source in frames:
         lines += [f'  File "{file}", line {line}, in {function}', *([f"    {source}"] if source else [])]
     return "\n".join(lines)
+
+
+def _without_ours(frames: Sequence[Sequence[Any]]) -> Sequence[Sequence[Any]]:
+    """A preloaded rank, and one of the Python API, starts in the agent's code."""
+    ours = [index for index, frame in enumerate(frames) if frame[0].startswith("clusterdash.agent.")]
+    return frames[ours[-1] + 1 :] if ours and ours[-1] + 1 < len(frames) else frames
 
 
 def _locate(frames: Sequence[Sequence[Any]]) -> tuple[str, str]:

@@ -18,6 +18,8 @@ def last_words(stderr: str, status: int) -> str:
     """The traceback that the rank died of, or its stack at a crash, else its last few lines."""
     lines = [plain(line.rstrip("\r").rpartition("\r")[2]).rstrip() for line in stderr.split("\n")]
     lines = [re.sub(r"^\[rank\d+\]: ?", "", line)[:2000] for line in lines]  # torch labels its tracebacks itself
+    if "Exception Group Traceback" in stderr:  # without its margin, the last member reads like any traceback
+        lines = [re.sub(r"^ +(\| ?|\+[-+ \d]*$)", "", line) for line in lines]
     lines = [line for line in lines if line]
     crash = _last(lines, "Fatal Python error: ") if status < 0 else None
     if crash is not None:
@@ -40,6 +42,12 @@ def final_error(words: str) -> str:
     if not words.startswith(TRACEBACK):
         return words
     return words[words.find("\n" + exception_line(words)) + 1 :]
+
+
+def is_about_data(words: str) -> bool:
+    """A syntax error in a string that the program parsed, as with `literal_eval`, and not in its own source."""
+    files = re.findall(r'(?m)^  File "(.*)"', words) if words.startswith(TRACEBACK) else []
+    return bool(files) and files[-1].startswith("<") and exception_line(words).startswith("SyntaxError")
 
 
 def _last(lines: list[str], marker: str) -> int | None:

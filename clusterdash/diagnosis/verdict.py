@@ -109,6 +109,10 @@ def _examine(rank: RankState) -> _Suspect:
     error = "" if struck else tracebacks.exception_line(words)
     heard = "" if struck or (rank.exit.stopped and not error) else tracebacks.final_error(words)
     signature = signatures.match(heard, None if ours else status, rank.exit.evidence) if status else None
+    if signature and "went_on" in rank.exit.evidence:
+        signature = signature._replace(hopeless=False, unsure=True)
+    if tracebacks.is_about_data(words):
+        signature = None
     if signature and signature.symptom:
         doubt = _VICTIM
     elif rank.exit.stopped:

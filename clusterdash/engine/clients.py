@@ -112,10 +112,12 @@ class Clients:
                     owner = message["owner"]
                 case "stop":
                     self._supervisor.stop(message["reason"], message.get("grace"))
+                    if message.get("wants_answer"):
+                        client.send({"type": "answer"})
                 case "signal":
                     self._supervisor.rounds.signal(message["name"], message.get("ranks"))
                 case "scale" | "restart":
-                    self._steer(client, message)
+                    self._keep(self._steer(client, message))
                 case "prompt_answer" if message["id"] in self._prompts:
                     self._prompts.pop(message["id"]).set_result(message["answer"])
                 case "stacks":
@@ -129,7 +131,8 @@ class Clients:
         if owner:
             self._supervisor.stop("abandoned")
 
-    def _steer(self, client: Client, message: Message) -> None:
+    async def _steer(self, client: Client, message: Message) -> None:
+        await self._cluster.until(lambda: self._cluster.started)  # a new host must not take an old one's place
         refusal = None
         try:
             if message["type"] == "restart":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -15,9 +16,11 @@ from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.inspection import Inspection, inspect
 from clusterdash.engine.link import Link, agent_tag
 from clusterdash.engine.member import Member
+from clusterdash.engine.spotter import Spotter
 from clusterdash.errors import InputError
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
+from clusterdash.job.secrets import hide, secret_values
 from clusterdash.runs import events
 from clusterdash.runs.directory import STREAM_FILES
 from clusterdash.runs.recorder import Recorder
@@ -36,15 +39,17 @@ class Cluster:
         self.job, self._private_part, self._files = job, private_part, files
         self._recorder, self.state, self._epoch = recorder, recorder.state, epoch
         self.members: dict[str, Member] = {}
+        self.started = False
         self.store_lag: Callable[[], float] = lambda: 0.0
         self.prompter: Prompter  # set once there is a socket for clients
         self.transports = transports.Transports(job, lambda kind, text: self.prompter(kind, text))
-        self._sync = None
+        self.sync = None
         if job.sync:
             from clusterdash.engine.sync import Sync
 
-            self._sync = Sync(job, self.remark)
+            self.sync = Sync(job, recorder.run.path, self.remark)
         self._telemetry = TelemetryRecorder(recorder.run)
+        self._spotter = Spotter(secret_values(job, os.environ))
         self._first_own_attempt = len(self.state.attempts)
         self.rhythm = Rhythm(clock.now())
         self._remarks: set[str] = set()
@@ -52,6 +57,7 @@ class Cluster:
 
     def start(self) -> None:
         """Connect to the hosts that the run directory lists."""
+        self.started = True
         for label, host in self.state.host_descriptions().items():
             member = self._enlist(label, host)
             member.removed = self.state.hosts[label].state == "removed"
@@ -114,12 +120,14 @@ class Cluster:
         if attempt and not attempt.end:
             for rank in attempt.ranks_by_host.get(member.label, ()):
                 if not rank.exit:
-                    self.emit(events.RankExited(attempt.number, rank.rank, None, self.state.stop_requested))
+                    lost = events.RankExited(attempt.number, rank.rank, None, self.state.stop_requested)
+                    self.emit(lost._replace(silence=round(member.link.silence, 3)))
 
     def on_state(self, link: Link, detail: str) -> None:
         if link.state == "ready" and self._private_part is None:
             with contextlib.suppress(keepsake.Altered):
                 self.job, self._private_part = keepsake.recover(self.state.created, str(link.welcome["keepsake"]))
+                self._spotter = Spotter(secret_values(self.job, os.environ))
         member = self.members[link.label]
         inherited = link.state == "ready" and member.attempt is not None and member.attempt < self._first_own_attempt
         if inherited and link.welcome["attempt"] != member.attempt:  # the last engine died before it could start them
@@ -130,7 +138,9 @@ class Cluster:
     def on_output(self, link: Link, when: float, key: tuple[int, int, int], sequence: int, data: bytes) -> None:
         rank = self.state.rank(key[0], key[1])
         if rank and rank.host == link.label and key[2] < len(STREAM_FILES):
-            self._recorder.store(when, key, sequence, data)
+            if (offset := self._recorder.store(when, key, sequence, data)) is not None:
+                for sighting in self._spotter.scan(key, offset, data):
+                    self.emit(sighting)
             self.rhythm.output(clock.now())
             if (attempt := self.state.attempt) and attempt.stall and not attempt.stall.verdict:
                 self.emit(events.Stalled(attempt.number, ""))
@@ -170,7 +180,8 @@ class Cluster:
             self.emit(events.OutputLost(*where, message["stream"], message["size"]))
         elif kind == "exited" and not rank.exit:
             status, at = message["status"], link.to_our_time(message["clock"])
-            words = last_words(message["recorded"] or message["stderr"], status) if status else ""
+            said = hide(message["recorded"] or message["stderr"], self._spotter.values)
+            words = last_words(said, status) if status else ""
             self.emit(events.RankExited(*where, status, message["stopped"], words, message["evidence"], at))
 
     def _enlist(self, label: str, host: Host) -> Member:
@@ -206,7 +217,7 @@ class Cluster:
         await self.until(lambda: self._private_part or link.state == "lost")
         if self.job.start_method and self._epoch and not link.welcome.get("keepsake"):
             raise InputError("the function to run was lost with the first engine")
-        found = await inspect(link, self.job, self._private_part or "", self._files, self._sync)
+        found = await inspect(link, self.job, self._private_part or "", self._files, self.sync)
         for remark in found.remarks:
             self.remark(remark)
         return found

@@ -17,6 +17,7 @@ from clusterdash.engine import bootstrap
 from clusterdash.engine.link import Link
 from clusterdash.errors import HostError, InputError
 from clusterdash.job.model import Job
+from clusterdash.job.secrets import mask_line
 
 if TYPE_CHECKING:
     from clusterdash.engine.sync import Sync
@@ -127,8 +128,8 @@ async def _preload(link: Link, job: Job, node: Node) -> list[str]:
 
 
 async def _must(answer: Any) -> Any:
-    """An agent's refusal here is the job's fault, not the host's."""
+    """An agent's refusal here is the job's fault, not the host's. It may quote the set-up line."""
     try:
         return await answer
     except HostError as error:
-        raise (Unfit(str(error)) if type(error) is HostError else error) from None
+        raise (Unfit(mask_line(str(error))) if type(error) is HostError else error) from None

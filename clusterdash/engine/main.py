@@ -43,7 +43,7 @@ async def _run(first: socket.socket) -> None:
     client = Client(first)
     if not (place := await client.receive()):
         return
-    run = Run(place["path"])
+    run = Run(os.path.abspath(place["path"]))
     os.dup2(os.open(run.engine_log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
     files: dict[str, list[bytes]] = {}
     while (order := await client.receive()) and order["type"] == "file":
@@ -61,6 +61,8 @@ async def _run(first: socket.socket) -> None:
             recorder.emit(_created(run, job, private_part))
     else:
         job = Job.from_json(run.state.created.job)._replace(ssh_key=os.environ.get(KEY_VARIABLE))
+    with contextlib.suppress(OSError):
+        os.chdir(job.launched_in)
     epoch = run.state.engine.epoch + 1 if run.state.engine else 0
     if run.state.engine:
         door.remove_directory(os.path.dirname(run.state.engine.socket))

@@ -46,6 +46,8 @@ class Rounds:
         cluster, job, number = self._cluster, self._cluster.job, len(self._state.attempts)
         group = self.watching.group(rendezvous)
         await cluster.until(lambda: all(cluster.members[name].inspection for name in group if name in cluster.members))
+        if cluster.sync and number:
+            await cluster.sync.point_out_edits()
         survey = Survey(job, group, cluster.members, self._meeting.exchange)
         run_id = rendezvous.generation or self._state.id
         placement, gossip = await survey.prepare(

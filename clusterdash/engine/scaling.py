@@ -42,6 +42,10 @@ class Scaling:
                 "each node of this run has its own launcher. Start one to add a node; stop it to remove it."
             )
         hosts = parse_list(add, "--add").hosts if add else ()
+        present = {member.link.host.identity: member for member in members.values() if not member.dismissed}
+        for host in hosts:
+            if (known := present.get(host.identity)) and host.slots not in (None, known.link.host.slots):
+                raise InputError(f"{known.label} is one of the hosts already. To change its count, remove it first.")
         for name in remove:
             if name not in members or members[name].removed:
                 raise InputError(f"{name} is not one of this run's hosts.{did_you_mean(name, members)}")

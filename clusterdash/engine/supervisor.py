@@ -19,9 +19,10 @@ from clusterdash.engine.scaling import Scaling
 from clusterdash.engine.standing import Standing
 from clusterdash.engine.survey import Obstacle
 from clusterdash.errors import ClusterdashError, InputError
-from clusterdash.rendezvous.machine import Progress
+from clusterdash.rendezvous import machine
 from clusterdash.runs import events
 from clusterdash.runs.state import AttemptState
+from clusterdash.text import count
 
 
 class Supervisor:
@@ -65,7 +66,7 @@ class Supervisor:
         """At the user's wish, and so not from the budget."""
         if self._meeting.state.phase != "running" or self._job.node_rank is not None:
             raise InputError("only a running job whose nodes share a rendezvous can be restarted.")
-        self._meeting.request(Progress(self._meeting.state.round, "request"))
+        self._meeting.request(machine.Progress(self._meeting.state.round, "request"))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -193,6 +194,9 @@ class Supervisor:
             raise ClusterdashError("the engine died, and no agent has the job's variables any more. Launch it again.")
         if not self._standing.all_tried():
             return
+        if obstacle := machine.awaits_home(self._meeting.state, self._meeting.fits):
+            home = self._meeting.state.home_node
+            self._cluster.remark(f"waiting up to {job.host_timeout:g} s (--host-timeout) for {home}, or {obstacle}")
         errors = {member.label: member.problem for member in members if member.problem}
         hopeful = sum(not member.given_up for member in members)
         if job.rdzv_endpoint:
@@ -205,8 +209,10 @@ class Supervisor:
             job.rdzv_endpoint or job.host_discovery_script
         )
         if enough and not self._state.attempts and self._standing.cannot_form():
+            ranks = count(sum(member.size for member in self._meeting.state.members.values()), "rank")
+            limits = "--world-sizes" if job.world_sizes else "the rdma matrix"
             raise InputError(
-                "no set of these hosts makes a valid job. Check --nnodes, --world-sizes and the rdma matrix."
+                f"no set of these hosts makes a valid job: they hold {ranks}. Check --nnodes and {limits}."
             )
 
     def _outcome(self) -> events.Finished:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from clusterdash.agent.facts import directory_identity
 from clusterdash.agent.wire import FILE_PIECE
 from clusterdash.engine.clock import clock
 from clusterdash.engine.link import Link
+from clusterdash.errors import InputError
 from clusterdash.job import tree
 from clusterdash.job.model import Job
 from clusterdash.text import count, size
@@ -20,11 +22,15 @@ from clusterdash.text import count, size
 _PROGRESS_EVERY = 2.0
 _PIECES_IN_FLIGHT = 4
 
+Listing = dict[str, tuple[str, int]]  # by path: digest and mode
+
 
 class Sync:
-    def __init__(self, job: Job, say: Callable[[str], None]) -> None:
+    def __init__(self, job: Job, run_path: str, say: Callable[[str], None]) -> None:
         self._root, self._limit, self._say = os.path.expanduser(job.cwd), job.sync_limit << 20, say
-        self._snapshot: asyncio.Task[dict[str, tree.File]] | None = None
+        self._saved_at = os.path.join(run_path, "sync.json")
+        self._snapshot: asyncio.Task[tuple[Listing, dict[str, bytes]]] | None = None
+        self._used_in_place = False  # by a host that shares the directory
         self._due = self._sent = 0
         self._reported_at = clock.now()
 
@@ -33,22 +39,44 @@ class Sync:
         name = re.sub(r"[^\w.-]", "_", os.path.basename(self._root))[:40]
         project = f"{name}-{hashlib.sha256(os.fsencode(os.path.realpath(self._root))).hexdigest()[:8]}"
         if settled := await link.request("sync_find", cwd=self._root, identity=directory_identity(self._root)):
+            self._used_in_place |= settled == self._root
             return str(settled)
-        self._snapshot = self._snapshot or asyncio.create_task(
-            asyncio.to_thread(tree.snapshot, self._root, self._limit)
-        )
-        files = await asyncio.shield(self._snapshot)
-        listing = json.dumps({path: file[:2] for path, file in files.items()}).encode()
-        plan = await link.request("sync_plan", project=project, data=listing)
-        total = sum(len(files[path].content) for path in plan["wanted"])
+        self._snapshot = self._snapshot or asyncio.create_task(asyncio.to_thread(self._take_snapshot))
+        files, contents = await asyncio.shield(self._snapshot)
+        plan = await link.request("sync_plan", project=project, data=json.dumps(files).encode())
+        if changed := [path for path in plan["wanted"] if path not in contents]:
+            raise InputError(f"it cannot get the code that the others run: {changed[0]} has changed. Undo that")
+        total = sum(len(contents[path]) for path in plan["wanted"])
         amount = f"{len(plan['wanted']):,} of {count(len(files), 'file')} to send ({size(total)})"
         self._say(f"syncing to {plan['directory']}: {amount}")
         if kept := plan["kept"]:
             self._say(f"not overwritten on {link.label}, where something else wrote them: {', '.join(kept[:10])}")
         self._due += total
-        await self._send(link, {path: files[path].content for path in plan["wanted"]})
+        await self._send(link, {path: contents[path] for path in plan["wanted"]})
         await link.request("sync_finish")
         return str(plan["directory"])
+
+    async def point_out_edits(self) -> None:
+        """Before a restart. Hosts that share the directory see edits, and those with a copy do not."""
+        if not (self._used_in_place and self._snapshot):
+            return
+        code = {path: digest for path, (digest, _) in (await self._snapshot)[0].items() if path.endswith(".py")}
+        if edited := await asyncio.to_thread(tree.changed, self._root, code):
+            self._say(f"{', '.join(edited[:10])} changed since the launch, and only some hosts run the new code")
+
+    def _take_snapshot(self) -> tuple[Listing, dict[str, bytes]]:
+        """The files as they were at the launch. A resumed engine has the content only of those that still are."""
+        files = tree.snapshot(self._root, self._limit)
+        listing = {path: (file.digest, file.mode) for path, file in files.items()}
+        with contextlib.suppress(OSError, ValueError):
+            if os.path.exists(self._saved_at):
+                with open(self._saved_at) as saved:
+                    listing = json.load(saved)
+            else:
+                with open(self._saved_at, "w") as saved:
+                    json.dump(listing, saved)
+        same = [path for path, (digest, _) in listing.items() if path in files and files[path].digest == digest]
+        return listing, {path: files[path].content for path in same}
 
     async def _send(self, link: Link, contents: dict[str, bytes]) -> None:
         """Small files share a request, and large ones are cut up."""

@@ -36,7 +36,7 @@ class LineReader:
 
     def add_file(self, text: str, path: str) -> None:
         in_comment = False
-        for number, line in enumerate(text.split("\n"), 1):
+        for number, line in enumerate(text.replace("\ufeff", "").split("\n"), 1):  # files joined by cat keep their BOMs
             if in_comment:
                 line = "/*" + line
             line, *comment = re.split(r"(#|//|/\*)", re.sub(r"/\*.{0,2000}?\*/", " ", line), maxsplit=1)
@@ -140,7 +140,8 @@ class LineReader:
         key = host.identity
         if host.slots is not None:
             if key in self._counted:
-                raise InputError(f"{host.name} already has a count at {self._counted[key]}. Keep one of the two.")
+                other = "" if self._counted[key] == where else f" at {self._counted[key]}"
+                raise InputError(f"{host.name} already has a count{other}. Keep one of the two.")
             self._counted[key] = where
         if earlier := self._hosts.get(key):
             host = earlier._replace(slots=(earlier.slots or 1) + (host.slots or 1))

@@ -81,13 +81,14 @@ def build_job(settings: Settings, environ: Mapping[str, str], say: Callable[[str
         fields["env_templates"] = deepspeed_env.read(environ, say)
     fields.setdefault("use_python", command[0] == "-m" or command[0].endswith(".py"))
     fields.setdefault("name", _default_name(command))
-    cwd = settings.get("cwd", ".")
+    cwd, here = settings.get("cwd", "."), _current_directory(environ)
     forwarded = environment.forwarded(environ, settings.get("forward_everything", False))
     fields.update(
         shape(settings, listed.hosts, fields["backend"]),
         # After a set-up line, the Python to use is whichever that put on PATH.
         python=_interpreter(settings.get("python") or ("python3" if "setup" in settings else default_python(environ))),
-        cwd=cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(_current_directory(environ), cwd)),
+        cwd=cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(here, cwd)),
+        launched_in=here,
         env=env,
         forwarded=forwarded,
         private_names=[
@@ -141,7 +142,10 @@ def _current_directory(environ: Mapping[str, str]) -> str:
         spelled = environ.get("PWD", "")
         return spelled if os.path.isabs(spelled) and os.path.samefile(spelled, ".") else os.getcwd()
     except OSError:
-        return os.getcwd()
+        try:
+            return os.getcwd()
+        except FileNotFoundError:
+            raise InputError("the current directory has been deleted. Change to one that exists.") from None
 
 
 def _interpreter(given: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 
@@ -69,8 +70,8 @@ def _is_null(node: yaml.Node) -> bool:
 def _scalar(node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise _Misplaced(node, "expected a single value here. Quote it if it holds ': ', '[' or '{'.")
-    if "\0" in node.value:
-        raise _Misplaced(node, "a value cannot hold a NUL character. Remove it.")
+    if re.search("[\0\ud800-\udfff]", node.value):
+        raise _Misplaced(node, "a value cannot hold a NUL character or half a surrogate pair. Remove it.")
     return str(node.value)
 
 

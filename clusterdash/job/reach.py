@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from clusterdash.errors import InputError
@@ -33,10 +34,13 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
         nodes = {host.name for host in default_hosts(environ).hosts}
         if job.hosts and all(host.name in nodes and not host.user and not host.port for host in job.hosts):
             job = job._replace(transport="slurm")
-    if job.transport and mask_line(job.transport) != job.transport:
-        raise InputError(
-            "--transport is recorded with the run, and seems to hold a secret. Put that in a file or variable."
-        )
+    # Unlike the job's variables, these must be known to a resumed engine before it can ask an agent.
+    ssh_values = [("--ssh-option", re.sub(r"^\w+[\s=]+", "", option)) for option in job.ssh_options]
+    for flag, value in [("--transport", job.transport or ""), *ssh_values]:
+        if mask_line(value) != value:
+            raise InputError(
+                f"{flag} is recorded with the run, and seems to hold a secret. Put that in a file or variable."
+            )
     if job.transport == "slurm" and not allocation:
         raise InputError("--transport slurm works inside an allocation. Start one with salloc or sbatch.")
     if job.transport == "ray":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from clusterdash.job.model import Job
@@ -23,11 +23,15 @@ PRIVATE_FIELDS = (
     "host_discovery_script",
 )
 
-_SECRET_NAME = r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|passw(?:or)?d|pass|passphrase|(?:api)?key|credentials?|auth)$"
+_SHORTEST_SECRET = 6  # a shorter value, such as "true", would mask ordinary words
+_SECRET_NAME = (
+    r"(?i)(?:^|[-_.])(?:\w*token|\w*secret|\w*passw(?:or)?d|(?:ssh)?pass|passphrase|(?:api)?key|credentials?|auth)$"
+)
 _SECRET_WORD = r"(?i)secret|passw|credential|token(?!s|iz)|(?:api|access|private)_?key"
 _URL_PASSWORD = r"(?<=://)[^/\s@]+(?=@)"
 _KNOWN_TOKENS = r"\b(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[bp]-|AKIA|ASIA|eyJ)[\w.-]{16,}|(?<=Bearer )\S+"
 _IN_A_LINE = r"""(?<![\w.-])([\w.-]{1,80}(?==)|--[\w-]{1,80}(?= +[^ -]))(=| +)("[^"]*"|'[^']*'|[^\s;&]+)"""
+_IN_JSON = r"""("([\w.-]{1,80})" ?: ?")[^"]+"""
 _ASSIGNMENT = r"""\b([\w.-]{1,80})(["']? ?[=:] ?["']?)[^\s"',;&)}]+"""
 
 
@@ -61,18 +65,32 @@ def mask_line(line: str) -> str:
     line = re.sub(
         _IN_A_LINE, lambda found: found[1] + found[2] + MASK if re.search(_SECRET_NAME, found[1]) else found[0], line
     )
+    line = re.sub(_IN_JSON, lambda found: found[1] + MASK if re.search(_SECRET_NAME, found[2]) else found[0], line)
     return re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, line)
 
 
-def mask_text(text: str, recorded_job: Mapping[str, Any], environ: Mapping[str, str]) -> str:
-    """For logs that are to be shared: hide the secret values that we know, and all that looks like a secret."""
-    for name, value in environ.items():
-        if len(value) >= 6 and (
-            (name in recorded_job["private_names"] and name in recorded_job["env"]) or _named_secret(name)
-        ):
-            text = text.replace(value, MASK)
-    text = re.sub(_ASSIGNMENT, lambda found: found[1] + found[2] + MASK if _named_secret(found[1]) else found[0], text)
-    return re.sub(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", MASK, text)
+def secret_values(job: Job, environ: Mapping[str, str]) -> set[str]:
+    """Those of the job's variables and arguments, and of `environ`, which ranks on this machine inherit."""
+    given = [*job.env.items(), *(pair for env in job.rank_env.values() for pair in env.items())]
+    passed_on = [*job.forwarded.items(), *job.env_templates, *environ.items()]
+    values = {value for name, value in given if name in job.private_names or _named_secret(name)}
+    values |= {value for name, value in passed_on if _named_secret(name)}
+    for word, masked in zip(job.command, mask_command(job, job.command), strict=True):
+        if masked.endswith(MASK) and word.startswith(masked.removesuffix(MASK)):
+            values.add(word[len(masked) - len(MASK) :])
+    return {value for value in values if len(value) >= _SHORTEST_SECRET}
+
+
+def hide(text: str, values: Iterable[str]) -> str:
+    for value in sorted(values, key=len, reverse=True):
+        text = text.replace(value, MASK)
+    return text
+
+
+def mask_text(text: str, values: Iterable[str]) -> str:
+    """For logs that are to be shared: hide these values, and all that looks like a secret."""
+    text = mask_line(hide(text, values))
+    return re.sub(_ASSIGNMENT, lambda found: found[1] + found[2] + MASK if _named_secret(found[1]) else found[0], text)
 
 
 def public_part(job: Job) -> dict[str, Any]:

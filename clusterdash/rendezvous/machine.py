@@ -126,6 +126,17 @@ def growth(state: State, fits: Fits = None) -> list[str]:
     return chosen if _ranks(state, chosen) > _ranks(state, state.participants) else []
 
 
+def awaits_home(state: State, fits: Fits = None) -> str:
+    """Why no round forms, if that is only because rank 0 may not leave its working directory."""
+    elsewhere = state.phase == "gathering" and not best(state, fits) and choose(state.members, state.rules, fits=fits)
+    if not elsewhere:
+        return ""
+    return (
+        f"rank 0 would move to {elsewhere[0]}, which does not share the working directory, so the script might "
+        "start again from step 0. If its checkpoints are somewhere that all hosts see, use --allow-rank0-move."
+    )
+
+
 def roles(state: State, fits: Fits = None) -> dict[str, str]:
     waiting = set(state.members if state.phase == "gathering" or state.cause == "grow" else growth(state, fits))
     others = {name: "waiting" if name in waiting else "spare" for name in state.members}
@@ -203,21 +214,12 @@ def _gather(state: State) -> State:
 
 
 def _try_to_form(state: State, fits: Fits) -> State:
-    chosen, rules = best(state, fits), state.rules
+    chosen = best(state, fits)
     if not chosen:
-        stranded = not state.expected and choose(state.members, rules, fits=fits)
-        return _refuse_to_move(state, stranded[0]) if stranded else state._replace(last_call_over=False)
+        return state._replace(last_call_over=False)
     if state.backing_off or (_more_may_come(state, chosen) and not state.last_call_over):
         return state
     return state._replace(phase="preparing", participants=chosen, last_call_over=False)
-
-
-def _refuse_to_move(state: State, newcomer: str) -> State:
-    error = (
-        f"rank 0 would move to {newcomer}, which does not share the working directory, so the script might "
-        "start again from step 0. If its checkpoints are somewhere that all hosts see, use --allow-rank0-move."
-    )
-    return state._replace(phase="closed", outcome="failed", error=error)
 
 
 def _more_may_come(state: State, chosen: Sequence[str]) -> bool:

@@ -143,6 +143,9 @@ class Observer:
                 yield Progress(number, "last_call_over")
             elif not state.backing_off:
                 self.last_call_ends = self._running["last call", number, gathering] + timeouts.last_call
+        elif obstacle := machine.awaits_home(state, self._fits):
+            if self._after(timeouts.host, "home", number):
+                yield Closed("failed", obstacle)
         elif gathering and not (deaf and state.incumbents) and self._after(timeouts.join, "join", number):
             have = f"{len(state.members)} of at least {state.rules.min_nodes} nodes"
             yield Closed("failed", f"after {timeouts.join:g} s, no valid job could be formed of {have}")

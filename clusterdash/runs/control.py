@@ -107,6 +107,13 @@ def connect(run: Run) -> Control | None:
     return Control(run, sock) if sock else None
 
 
+def command(run: Run) -> Control | None:
+    """A line for those who must steer the run, not only watch it. None if it has ended."""
+    if not run.is_local and not run.state.finished:
+        raise ClusterdashError(f"run {run.state.id} is controlled from {run.state.created.machine}. Log in there.")
+    return connect_or_resume(run)
+
+
 def connect_or_resume(run: Run, job: Job | None = None) -> Control | None:
     """The run's engine, started again if it has died. None if the run has finished, or is another machine's."""
     for _ in range(100):

@@ -70,8 +70,9 @@ class RankExited(NamedTuple):
     status: int | None  # negative: a signal. None: unknown, since the host was lost
     stopped: bool  # we had told it to stop
     traceback: str = ""
-    evidence: Sequence[str] = ()  # what the host could tell: oom_kill, shm_full, xid
+    evidence: Sequence[str] = ()  # what the host could tell: oom_kill, shm_full, xid, went_on
     at: float | None = None  # when it exited, on our clock
+    silence: float = 0.0  # how long its host had not been heard, if it was lost
 
 
 class Stalled(NamedTuple):
@@ -84,6 +85,16 @@ class OutputLost(NamedTuple):
     attempt: int
     rank: int
     stream: int
+    size: int
+
+
+class SecretPrinted(NamedTuple):
+    """Where a secret's value first shows in a log, so that a report can mask it without our keeping it."""
+
+    attempt: int
+    rank: int
+    stream: int
+    offset: int
     size: int
 
 
@@ -119,6 +130,7 @@ Event = (
     | RankExited
     | Stalled
     | OutputLost
+    | SecretPrinted
     | Stopping
     | AttemptEnded
     | Notice

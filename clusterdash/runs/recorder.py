@@ -46,10 +46,11 @@ class Recorder:
             self._write_events()
         self.on_change()
 
-    def store(self, when: float, key: StreamKey, sequence: int, data: bytes) -> None:
+    def store(self, when: float, key: StreamKey, sequence: int, data: bytes) -> int | None:
+        """Its offset in the log, unless it was there already or could not be kept."""
         offset, last_sequence = self._stored.get(key, (0, 0))
         if 0 < sequence <= last_sequence:
-            return
+            return None
         record = RECORD.pack(
             when, *key, offset, len(data), data.count(b"\n"), len(data) - 1 - data.rfind(b"\n"), sequence
         )
@@ -70,6 +71,7 @@ class Recorder:
             self._lost[key] += len(data)
             if first_loss:
                 self.count_losses()
+        return offset if kept else None
 
     def count_losses(self) -> None:
         while self._lost:

@@ -33,6 +33,7 @@ class RankState:
 class AttemptState:
     def __init__(self, started_at: float, event: events.AttemptStarted, our_hosts: Container[str]) -> None:
         self.number, self.round, self.master, self.started_at = event.attempt, event.round, event.master, started_at
+        self.restarts = event.restarts
         self.ranks: list[RankState] = []
         self.ranks_by_host: dict[str, list[RankState]] = {}
         for rank, host in enumerate(event.hosts):
@@ -202,6 +203,8 @@ class RunState:
                 self.stopping = self.stopping if self.stop_requested else None
             case events.Finished():
                 self.finished = event
+                if event.state == "stopped" and self.attempt:  # the round that was to follow never came
+                    self.restarts, self.rendezvous.round = self.attempt.restarts, self.attempt.round
 
     def rank(self, attempt: int, rank: int) -> RankState | None:
         known = 0 <= attempt < len(self.attempts) and 0 <= rank < len(self.attempts[attempt].ranks)

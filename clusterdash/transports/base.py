@@ -75,7 +75,9 @@ class Transport:
         return contextlib.nullcontext()
 
     def explain(self, host: Host, complaint: str) -> Refusal:
-        return Refusal(last_lines(complaint) or "the connection closed")
+        return Refusal(
+            last_lines(complaint) or "the connection closed", "" if complaint else "Check that --python runs"
+        )
 
 
 def last_lines(text: str) -> str:

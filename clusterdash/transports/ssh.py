@@ -88,7 +88,10 @@ class Ssh(Transport):
         for pattern, refusal in _REFUSALS:
             if found := re.search(pattern, complaint):
                 return refusal._replace(reason=refusal.reason.format(found[0].strip()))
-        return Refusal(last_lines(complaint) or "the connection closed", "Check that plain `ssh HOST true` works")
+        return Refusal(
+            last_lines(complaint) or "the connection closed",
+            "Check that plain `ssh HOST true` works, and that --python runs there",
+        )
 
     @contextlib.asynccontextmanager
     async def _turn_at(self, server: str) -> AsyncIterator[None]:

@@ -104,6 +104,7 @@ def test_a_job_shrinks_and_grows_again_for_one_restart(lab, user):
     lab("cut", "node1")
     round_of(user, 1, ["node2", "node3"])
     assert sorted(user.status()["dead"]) == ["node1", "node4"]
+    assert float(re.search(r"round 0 to 1: (\S+) s lost", user.run("report").stdout)[1]) >= 5
     lab("heal", "node1")
     round_of(user, 2, round_of_three)
     user.write("go", "")
@@ -182,12 +183,19 @@ def test_rank_0_does_not_silently_leave_its_checkpoints(lab, user):
         "2:3",
         "--heartbeat-timeout",
         "2",
+        "--host-timeout",
+        "8",
         "--cwd",
         "/tmp",
         str(user.cwd / user.program("pulse.py")),
     )
     client = user.start(*args)
     client.expect("beat 3\n", 3)
+    lab("cut", "node1")
+    client.expect("waiting up to 8 s (--host-timeout) for node1")
+    lab("heal", "node1")
+    client.expect("size 3", 6)
+    client.expect("beat 3\n", 6)
     lab("crash", "node1")
     assert client.wait() == 1 and "--allow-rank0-move" in client.stderr and "size 2" not in client.stdout
 

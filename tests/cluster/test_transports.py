@@ -288,6 +288,22 @@ def test_sync(lab, user, project):
     assert "The biggest: weights (2.0 MiB)" in user.refused("--sync", "--sync-limit", "1", *TWO, "true")
 
 
+def test_a_resumed_engine_gives_no_host_newer_code_than_the_others_run(lab, user, project):
+    script = user.script("print('first'); time.sleep(600)")
+    user.run("--detach", "--sync", *TWO, "--nnodes", "2:4", script)
+    os.kill(user.events("EngineStarted")[-1]["pid"], 9)
+    user.write("notes", "written since")
+    user.run("scale", "--add", "node3")
+    viewer = user.start("attach")
+    viewer.expect("first", 5)
+    user.script("print('second'); time.sleep(600)")
+    os.kill(user.events("EngineStarted")[-1]["pid"], 9)
+    viewer.expect("a new one takes over", 2)
+    user.run("scale", "--add", "node4")
+    viewer.expect("job.py has changed")
+    assert user.status()["participants"] == ["node1", "node2", "node3"]
+
+
 def test_each_hosts_own_python_directory_and_set_up(lab, user):
     user.write(
         "clusterdash.yaml",

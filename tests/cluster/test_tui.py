@@ -15,7 +15,7 @@ def test_from_an_empty_editor_to_a_finished_job_on_several_hosts(user, lab):
     assert lab.leftovers(lab.hosts[:3]) == {}, "typing a name must not connect to it"
     press(terminal, ("\x14", "▲ node4:"))
     wait_for(lambda: terminal.text.count("✓ no GPU") == 3, what=lambda: terminal.text)
-    press(terminal, ("\t", "space on/off"), ("G", "▌[x] node4"), (" ", "3 hosts · 6 ranks"))
+    press(terminal, ("\t\x1b[Z\x1b[Z", "space on/off"), ("G", "▌[x] node4"), (" ", "3 hosts · 6 ranks"))
     press(terminal, ("\x12", "Type a command"), ("job.py\r", "SUCCEEDED"), ("m", "rank 5 is on node3"))
     press(terminal, ("q", "edits that are not saved"), ("s", "Save the hostfile as"))
     terminal.type("\r")

@@ -147,12 +147,13 @@ def test_asking_harms_no_rank(user):
 
 def test_the_report_has_it_all_and_masks_secrets(user):
     script = user.script("""
-        print("key", os.environ["OPAQUE"], "api_key='hush2' hf_hush3aaaaaaaaaaaaaaaaaaaa ``` tokens=512")
+        os.write(1, os.environ["OPAQUE"][:4].encode()); time.sleep(0.1); print(os.environ["OPAQUE"][4:], sys.argv[2])
+        print("api_key='hush2' hf_hush3aaaaaaaaaaaaaaaaaaaa ``` tokens=512")
         raise ValueError("at https://me:hush4@example.org")
     """)
     env = {"OPAQUE": "hush1-value"}
-    user.run("--max-restarts", "1", "--env", "OPAQUE", script, "--token", "hush5", env=env, status=1)
-    report = user.run("report", env=env).stdout
+    user.run("--max-restarts", "1", "--env", "OPAQUE", script, "--token", "hush5-value", env=env, status=1)
+    report = user.run("report").stdout  # from a shell that no longer has the variable
     assert "hush" not in report and "tokens=512" in report and "````text" in report
     for heading in ("Plan", "Verdict", "Timeline", "Time lost to restarts", "End of rank 0's stderr.log"):
         assert f"## {heading}\n" in report
@@ -166,3 +167,39 @@ def test_doctor_here(user):
     ]
     assert [(f["check"], f["hosts"]) for f in findings if f["level"] == "error"] == [("mpi4py", ["n1", "n2", "n3"])]
     assert "there is no script absent.py" in user.run("doctor", "absent.py", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """
+        import traceback
+        try: import absent_and_optional
+        except ImportError: traceback.print_exc()
+        for step in range(15): print(step); time.sleep(0.1)
+        sys.exit("the loss is NaN")
+        """,
+        "import ast; ast.literal_eval('{1: ')",
+    ],
+    ids=["a caught import", "a syntax error in data"],
+)
+def test_what_only_looks_hopeless_is_restarted(user, text):
+    user.run("--max-restarts", "1", user.script(text), status=1)
+    assert user.status()["restarts"] == 1
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="it has no exception groups")
+def test_an_exception_group_is_a_traceback(user):
+    user.run(user.script("raise ExceptionGroup('workers', [ValueError('inner')])"), status=1)
+    verdict = user.status()["verdict"]
+    assert verdict["cause"] == "Python exception" and "ValueError: inner" in verdict["traceback"]
+
+
+def test_a_secret_in_an_error_is_in_no_file_but_the_ranks_own_log(user):
+    script = user.script("raise ValueError(os.environ['HF_TOKEN'])")
+    user.run("--env", "HF_TOKEN=hush-hush", script, '{"api_key": "hush-json"}', status=1)
+    user.refused("--setup", "export HF_TOKEN=hush-setup; if then", script)
+    holders = {path.name for path in user.runs.rglob("*") if path.is_file() and b"hush" in path.read_bytes()}
+    assert holders == {"stderr.log"}
+    for option in (("--transport", "env SSHPASS=hush ssh {host}"), ("--ssh-option", "SetEnv=HF_TOKEN=hush")):
+        assert "seems to hold a secret" in user.refused("--dry-run", *option, script)

@@ -1,6 +1,9 @@
 """Elasticity that needs no network: hosts here are names for this machine."""
 
-from tests.harness import by_rank, wait_for
+import os
+import signal
+
+from tests.harness import alive, by_rank, wait_for
 
 LOCAL = ("--transport", "local")
 
@@ -83,3 +86,37 @@ def test_elastic_flags_of_torchrun_and_deepspeed(user):
     user.write("ds.json", '{"elasticity": {"enabled": true, "max_train_batch_size": 8, "micro_batch_sizes": [2]}}')
     user.run(*LOCAL, "deepspeed", "-H", "hosts", "--elastic_training", script, "--deepspeed_config", "ds.json")
     assert (user.status()["restarts"], user.status()["world_size"]) == (1, 2)
+
+
+def kill_engine(user):
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    wait_for(lambda: user.status()["state"] == "unattended")
+
+
+def test_scaling_a_run_whose_engine_has_died(user):
+    user.run("--detach", *LOCAL, "--hosts", "a,b", "--nnodes", "1:3", user.program("pulse.py"))
+    kill_engine(user)
+    user.run("scale", "--add", "c")
+    running_on(user, "a", "b", "c")
+    assert user.status()["restarts"] == 0 and "remove it first" in user.refused("scale", "--add", "c:2")
+    kill_engine(user)
+    user.run("scale", "--remove", "B")
+    running_on(user, "a", "c")
+
+
+def test_a_resumed_engine_runs_the_discovery_script_where_the_first_did(user):
+    user.write("now", "\ufeffa\n")
+    user.run("--detach", *LOCAL, "--host-discovery-script", "cat now", "--nnodes", "1:2", user.program("pulse.py"))
+    kill_engine(user)
+    user.write("now", "a\nb\n")
+    user.start("attach", before=["sh", "-c", 'cd /; exec "$@"', "sh"])
+    running_on(user, "a", "b")
+
+
+def test_stopping_is_no_restart_and_gets_past_a_frozen_engine(user):
+    user.run("--detach", "--max-restarts", "3", user.program("pulse.py"))
+    os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGSTOP)
+    assert "a new one takes over" in user.run("stop").stderr
+    status = user.status()
+    assert (status["state"], status["round"], status["restarts"]) == ("stopped", 0, 0)
+    assert not alive(status["ranks"][0]["pid"])

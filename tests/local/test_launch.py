@@ -162,3 +162,18 @@ def test_a_host_without_a_count_gets_a_rank_a_gpu(user):
     assert [rank["env"]["CUDA_VISIBLE_DEVICES"] for rank in dumps(user, "--exclude", "localhost:1", env=env)] == [
         "0,2"
     ] * 2
+
+
+def test_slips_get_a_hint_and_start_nothing(user):
+    assert "Did you mean --nproc-per-node?" in user.refused("--nproc", "2", "x.py")
+    assert "Did you mean status?" in user.refused("stauts")
+    assert "none is needed" in user.refused("run", "x.py")
+    assert not list(user.runs.glob("*"))
+
+
+def test_a_deleted_directory_and_a_full_stdout_are_explained(user):
+    gone = user.shell("sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; "$@"', "sh", *user.command, "true", status=2)
+    assert "has been deleted" in gone.stderr
+    if os.path.exists("/dev/full"):
+        full = user.shell("sh", "-c", '"$@" >/dev/full', "sh", *user.command, "--help", status=1)
+        assert full.stderr == "clusterdash: No space left on device\n"

@@ -64,3 +64,9 @@ def test_where_forking_is_unsafe_ranks_start_cold_and_it_says_why(user, module, 
 
 def test_a_module_that_cannot_be_imported_starts_nothing(user):
     assert "No module named 'absent'" in user.refused("--preload", "absent", user.script(""))
+
+
+def test_stacks_start_in_the_users_code(user):
+    user.start("--preload", "json", user.script("print('ready'); time.sleep(600)", "helper.py")).expect("ready")
+    stacks = user.run("stacks").stdout
+    assert stacks.count("File ") == 1 and "at helper.py:3" in stacks

@@ -96,7 +96,7 @@ def test_the_launch_screen(size):
         await ui.picture("empty")
         await ui.type("# the big ones\ngpu[1-2] slots=2\nme@gpu9 slot=2")
         await ui.picture("a mistake")
-        await ui.press("ctrl+u", "tab", "tab", "down", "tab")
+        await ui.press("ctrl+u", "tab", "shift+tab", "down", "tab")
         await ui.type("train.py --api-key hunter2hunter2")
         await ui.picture("complete")
         dialogs = {"ctrl+l": "preview", "ctrl+s": "save", "ctrl+o": "unsaved", "ctrl+g": "import", "f2": "save job"}

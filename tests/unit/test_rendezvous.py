@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from clusterdash.backends.placement import Node, place
 from clusterdash.hosts.model import Host
 from clusterdash.rendezvous import machine
-from clusterdash.rendezvous.machine import Expecting, Joined, Left, Progress, State
+from clusterdash.rendezvous.machine import Expecting, Joined, Left, Progress, State, awaits_home
 from clusterdash.rendezvous.observer import Observer, Status, Timeouts
 from clusterdash.rendezvous.selection import Member, Rules, choose
 
@@ -65,7 +65,7 @@ def test_rank_0_leaves_its_directory_only_if_allowed(may_move):
     everyone = {**members("a", home="a's"), **members("b", home="b's")}
     state = after(State(Rules(1, 2, 3, (), may_move)), Joined(everyone), Progress(0, "started"), Left({"a": "gone"}))
     state = settle(state)
-    assert state.participants == ["b"] if may_move else "--allow-rank0-move" in state.error
+    assert state.participants == ["b"] if may_move else "--allow-rank0-move" in awaits_home(state)
 
 
 def test_the_largest_valid_size_is_formed():

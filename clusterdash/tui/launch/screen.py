@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
+from textual.css.query import QueryType
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.widgets import Input
 
 from clusterdash import backends
@@ -89,6 +91,14 @@ class LaunchScreen(Screen[None]):
 
     async def on_unmount(self) -> None:
         await self._hang_up()
+
+    def focus_next(self, selector: str | type[QueryType] = "*") -> Widget | None:
+        """From the hosts, a newcomer's next step is the command."""
+        command = self.form.fields["command"].control
+        if self.focused is self.editor and not (self.draft and self.draft.has_command):
+            self.set_focus(command)
+            return command
+        return super().focus_next(selector)
 
     def on_descendant_focus(self) -> None:
         self._redraw()
