@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SHIM_MODULE = "clusterdash.agent.stack_shim"
 _LINGER = 0.25  # after a clean finish, for a `tee` or the like to write its last
 _HOLD_VICTIMS = 2.0
+_SCHEDULER_LAG = 1.0
 _STRAY_GRACE = 2.0  # for descendants that left their rank's process group
 _KILL_PATIENCE = 10.0  # a process stuck in the kernel outlives SIGKILL
 
@@ -41,6 +42,7 @@ class Attempt:
         self.ended = False
         self._adopts_orphans = processes.adopt_orphans()
         self._deadline: float | None = None
+        self._ranks_signalled = False  # by a scheduler, along with us
         self._ranks_gone_at: float | None = None
         self._graceful_groups: set[int] = set()
         self._terminated: set[int] = set()
@@ -116,9 +118,10 @@ class Attempt:
     def may_sweep(self) -> bool:
         return True
 
-    def stop(self, grace: float, already_signalled: bool = False) -> None:
+    def stop(self, grace: float, by_signal: bool = False) -> None:
         """SIGTERM now and SIGKILL after `grace`, whether or not the engine is there. May be called again, to hurry."""
-        deadline = time.monotonic() + grace
+        deadline, together = time.monotonic() + grace, self.order["signalled_together"]
+        self._ranks_signalled |= by_signal and together
         if self._deadline is None:
             self._deadline = float("inf")
             self._release_held()
@@ -129,15 +132,22 @@ class Attempt:
                     rank.never_started(-signal.SIGTERM)
             for rank in self.running:
                 rank.told_to_stop = True
-                if not already_signalled:
-                    rank.terminate()
-                processes.send(-rank.pid, signal.SIGCONT)  # a stopped rank could not act on it
                 self._graceful_groups.add(rank.pid)
+            if together:  # the scheduler's own signal may be on its way, and a second would cut a checkpoint short
+                self.loop.later(min(_SCHEDULER_LAG, grace / 2), self._terminate_ranks)
+            else:
+                self._terminate_ranks()
         elif deadline >= self._deadline:
             return
         self._deadline = deadline
         self.loop.later(grace, self._kill_ranks)
         self._sweep_once_ranks_are_gone()
+
+    def _terminate_ranks(self) -> None:
+        for rank in self.running:
+            if not self._ranks_signalled:
+                rank.terminate()
+            processes.send(-rank.pid, signal.SIGCONT)  # a stopped rank could not act on it
 
     def rank_exited(self, rank: Rank, status: int) -> None:
         rank.exited(status)

@@ -34,7 +34,7 @@ def call(work: Callable[[], object]) -> int:
     import cloudpickle  # the caller's own copy: it lies beside this script
 
     os.set_inheritable(_RESULT_FD, False)
-    status, outcome = 0, None
+    status, outcome, rank = 0, None, os.getpid()
     try:
         outcome = cloudpickle.dumps(work())
     except Exception as error:
@@ -47,8 +47,9 @@ def call(work: Callable[[], object]) -> int:
         with contextlib.suppress(Exception):
             pickled = cloudpickle.dumps(error)
         outcome = pickle.dumps((text, pickled))
-    with open(_RESULT_FD, "wb") as result:
-        result.write(outcome)
+    if os.getpid() == rank:  # a child that the function forked may return from it too
+        with open(_RESULT_FD, "wb") as result:
+            result.write(outcome)
     return status
 
 

@@ -21,6 +21,11 @@ SOCKET_NAME = "socket"
 PARENTS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
+def agent_tag(token: str, order: int) -> str:
+    """Names a host's agent within a run: its directory, and the mark on its processes."""
+    return f"{token}-{order:04}"
+
+
 def make_directory(tag: str) -> str:
     """A new directory that only this user can enter."""
     for parent in PARENTS:

@@ -12,6 +12,7 @@ from clusterdash.agent import wire
 SUSPECT_SHARE, FENCE_SHARE, PING_SHARE = 0.4, 0.8, 0.1  # of `dead_after`
 
 HEARD, IDLE, SUSPECT, SILENT = "heard", "idle", "suspect", "silent"
+FINISHED = "finished"  # idle, and its ranks had all succeeded
 PATIENT = "patient"  # silent, but it had asked to be waited for or never heard us, and so has not fenced itself
 UNKNOWN = "unknown"  # never heard: UDP may be blocked
 
@@ -23,7 +24,7 @@ class _Neighbour:
         self.answered_at = 0.0  # when we sent the last ping that it answered
         self.pinged_at = float("-inf")
         self.clock = float("-inf")  # its own, by which we order its packets
-        self.pleading = self.idle = False
+        self.pleading = self.idle = self.over = False
         self.knows_us = False  # it has answered a ping, so our silence would make it fence itself
 
 
@@ -78,11 +79,8 @@ class Watch:
                     neighbour.pinged_at = float("-inf")
             neighbour.heard_at = now
             if packet["clock"] > neighbour.clock:
-                neighbour.clock, neighbour.pleading, neighbour.idle = (
-                    packet["clock"],
-                    packet["pleading"],
-                    packet["idle"],
-                )
+                neighbour.clock, neighbour.pleading = packet["clock"], packet["pleading"]
+                neighbour.idle, neighbour.over = packet["idle"], packet["over"]
             if packet["echo"] is not None:
                 neighbour.answered_at, neighbour.knows_us = max(neighbour.answered_at, packet["echo"]), True
                 self.engine_heard_us(packet["echo"] - packet["engine_age"])
@@ -137,7 +135,7 @@ class Watch:
             return PATIENT if neighbour.pleading or not neighbour.knows_us else SILENT
         if now - neighbour.heard_at >= self._dead_after * SUSPECT_SHARE:
             return SUSPECT
-        return IDLE if neighbour.idle else HEARD
+        return HEARD if not neighbour.idle else IDLE if neighbour.over else FINISHED
 
     def _packet(self, now: float, echo: float | None) -> wire.Message:
         flags = {

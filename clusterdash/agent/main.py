@@ -42,7 +42,7 @@ class Agent:
 
     def run(self) -> None:
         self._loop.on_signal(signal.SIGCHLD, self._reap)
-        self._loop.on_signal(signal.SIGTERM, lambda: self._terminated(self._settings["signalled_together"]))
+        self._loop.on_signal(signal.SIGTERM, lambda: self._terminated(by_signal=True))
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, signal.SIG_IGN)
         door.serve(self._loop, self._directory, self._on_visit)
@@ -116,10 +116,12 @@ class Agent:
                 _WAIT_CUT_OFF if cut_off else _WAIT_WITH_RESULTS if self._host.attempt else _WAIT_IDLE
             )
 
-    def _terminated(self, ranks_too: bool = False) -> None:
+    def _terminated(self, by_signal: bool = False) -> None:
+        if not self._dismissed:
+            self._outbox.message({"type": "leaving"})
         self._dismissed = True
         if self._host.attempt:
-            self._host.attempt.stop(self._host.attempt.grace, ranks_too)
+            self._host.attempt.stop(self._host.attempt.grace, by_signal)
 
     def _reap(self) -> None:
         for pid, status in processes.reap():

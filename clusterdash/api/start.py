@@ -125,6 +125,8 @@ def _variables(env: Mapping[str, object], strict: bool = True) -> list[str]:
     for name, setting in zip(env, settings, strict=True):
         if not isinstance(name, str) or "=" in name:
             raise InputError("env maps names to values. For each rank's own, use rank_env={0: {...}, 1: {...}}.")
+        if env[name] is None:
+            raise InputError(f"env: {name} is None. Give it a value, or leave it out.")
         OPTIONS["env"].parse(setting if strict else "_" + setting)
     return settings
 

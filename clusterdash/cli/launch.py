@@ -66,7 +66,7 @@ def _start(settings: Settings) -> int:
     if settings.get("json"):
         raise InputError("--json goes with --dry-run. For a running job, use: clusterdash status --json")
     in_tui = watch.wants_tui(settings) and not settings.get("detach")
-    line = control.launch(job, settings.get("log_dir"), owner=not in_tui)
+    line = _take_over(job, settings, not in_tui) or control.launch(job, settings.get("log_dir"), owner=not in_tui)
     follower = Follower(line.run, line, resumes=True)
     if in_tui:
         return watch.in_tui(follower)
@@ -81,6 +81,19 @@ def _start(settings: Settings) -> int:
             raise ClusterdashError(
                 f"{error}\n  {watch.how_to_return(follower.run)}" if follower.line else error
             ) from None
+
+
+def _take_over(job: Job, settings: Settings, owner: bool) -> control.Control | None:
+    if not job.rdzv_endpoint:
+        return None
+    from clusterdash.cli.takeover import orphaned_run
+
+    run = orphaned_run(job, settings.get("log_dir"))
+    if run and (line := control.connect_or_resume(run)):
+        say(f"taking over run {os.path.basename(run.path)}, whose launcher was killed")
+        line.send("own", owner=owner)
+        return line
+    return None
 
 
 def _detach(follower: Follower) -> int:

@@ -26,6 +26,8 @@ LOST = Signature(
     "lost host", "Check the host's power, network and kernel log. With --nnodes MIN:MAX a job goes on without it."
 )
 
+_LEFT = Signature("lost host", "See how the launcher on that host ended.")
+
 
 class _Suspect(NamedTuple):
     doubt: int
@@ -93,8 +95,9 @@ def verdict_on(rank: RankState, summary: str, signature: Signature) -> dict[str,
 
 
 def lost_host(rank: RankState, reason: str, suspects: Sequence[_Suspect] = ()) -> dict[str, Any]:
+    signature = _LEFT if reason.startswith("its launcher") else LOST
     siblings = {other.rank.rank for other in suspects if other.rank.host == rank.host}
-    verdict = verdict_on(rank, f"host {rank.host} was lost, with rank {rank.rank}: {reason}", LOST)
+    verdict = verdict_on(rank, f"host {rank.host} was lost, with rank {rank.rank}: {reason}", signature)
     return {**verdict, "victims": _victims(suspects, siblings)}
 
 

@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from clusterdash import transports
+from clusterdash.agent.door import agent_tag
 from clusterdash.diagnosis.rhythm import Rhythm
 from clusterdash.diagnosis.tracebacks import last_words
 from clusterdash.engine import keepsake
 from clusterdash.engine.clock import TICK, clock
 from clusterdash.engine.inspection import Inspection, inspect
-from clusterdash.engine.link import Link, agent_tag
+from clusterdash.engine.link import Link
 from clusterdash.engine.member import Member
 from clusterdash.engine.spotter import Spotter
 from clusterdash.errors import InputError
@@ -159,6 +160,9 @@ class Cluster:
                 if member.attempt == message["attempt"]:
                     member.attempt, member.survivors = None, message["survivors"]
                     self.changed()
+            case "leaving":
+                member.leaving = True
+                self.changed()
             case "notice":
                 self.emit(events.Notice(f"{link.label}: {message['text']}"))
             case "relay":
@@ -202,6 +206,12 @@ class Cluster:
             rejoin=rejoin,
             retries=lambda: self.job.elastic or bool(self.state.attempt and self.job.max_restarts),
         )
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the scheduler has told all of our agents to end."""
+        agents = [member for member in self.members.values() if member.link.state == "ready" or member.leaving]
+        return bool(agents) and all(one.leaving and one.link.transport.signals_every_process for one in agents)
 
     @property
     def knows_job(self) -> bool:

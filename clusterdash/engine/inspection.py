@@ -68,7 +68,10 @@ async def inspect(
         node = node._replace(probed=output)
     if backend.probe or job.preload or job.start_method:
         await upload(link, {**files, "helper.py": bootstrap.helper_script()})
-    return Inspection(node, {**facts, "beacon": beacon}, await _preload(link, job, node))
+    remarks = await _preload(link, job, node)
+    if job.transport == "ray" and link.host.name.startswith("ray-"):
+        remarks.append(f"{link.label} is the machine {facts['hostname']}")
+    return Inspection(node, {**facts, "beacon": beacon}, remarks)
 
 
 async def upload(link: Link, files: Mapping[str, bytes]) -> None:

@@ -55,11 +55,6 @@ class Deaf:
         pass
 
 
-def agent_tag(token: str, order: int) -> str:
-    """Names a host's agent within a run: its directory, and the mark on its processes."""
-    return f"{token}-{order:04}"
-
-
 class Link:
     def __init__(self, label: str, host: Host, transport: Transport, tag: str, epoch: int, listener: Listener) -> None:
         self.label, self.host, self.transport = label, host, transport
@@ -166,7 +161,6 @@ class Link:
                     bootstrap.greet(reader, writer, job.on(self.host).python), patience or job.connect_timeout
                 )
             settings = {"tag": self._tag, "returning": returning, "unattended_timeout": job.unattended_timeout}
-            settings["signalled_together"] = self.transport.signals_every_process
             settings["heartbeat"] = min(1.0, job.heartbeat_timeout * (PING_SHARE if job.elastic else 0.2))
             bootstrap.send_agent(writer, version, settings)
             agent_sent = True
@@ -202,7 +196,9 @@ class Link:
             reason = f"no answer within {self.transport.job.connect_timeout:g} s"
             return Refusal(reason, "Check that it is up and that its login asks nothing, or raise --connect-timeout")
         if isinstance(error, wire.ProtocolError | asyncio.LimitOverrunError):
-            return Refusal("its login keeps printing", "Make its shell start-up files quiet for non-interactive use")
+            return Refusal(
+                "its login keeps printing", "Keep its shell start-up files quiet, and ask for no terminal (-t)"
+            )
         if ended and connection:
             return self.transport.explain(self.host, connection.complaint())
         return Refusal(str(error)) if isinstance(error, OSError) else None
@@ -221,6 +217,8 @@ class Link:
                 try:
                     session, backoff = await self._open(returning=True), 0.1
                 except Refused as error:
+                    if error.refusal.gone:
+                        raise AgentGone(str(error)) from None
                     session = None
                     self._set_state("unreachable", str(error))
                     if error.refusal.final:

@@ -21,6 +21,7 @@ class Member:
         self.inspection: Inspection | None = None
         self.problem: ClusterdashError | None = None  # why it is not ready
         self.given_up = False
+        self.leaving = False  # its agent was told to end, and must not be given another round
         self.removed = False
         self.dismissed = False  # removed, and its agent sent away
         self.benched_until, self.benched_for = 0.0, ""
@@ -63,7 +64,7 @@ class Member:
             except ClusterdashError as error:
                 self.inspection, self.problem = None, error
             if self.link.swept:
-                self.attempt, self.report = None, {}
+                self.attempt, self.report, self.leaving = None, {}, False
             # Refused credentials are never tried again: that could lock the account.
             self.given_up = not retries() or (isinstance(self.problem, Refused) and self.problem.refusal.final)
             self._changed()

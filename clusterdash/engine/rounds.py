@@ -87,6 +87,7 @@ class Rounds:
                 "ranks": shares[member.label],
                 "service": plan.services.get(member.label),
                 "symptoms": signatures.symptoms(),
+                "signalled_together": link.transport.signals_every_process,
                 "data": shim,
             }
             started = link.request("start", attempt=number, round=rendezvous.round, grace=job.grace, **order)

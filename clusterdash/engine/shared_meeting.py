@@ -97,6 +97,16 @@ class SharedMeeting(Meeting):
             for name, status in statuses.items()
         }
         shared = self._shared_state()
+        attempt = self.cluster.state.attempt
+        succeeded = attempt and attempt.all_exited and not attempt.failed
+        if shared and shared.generation != self.state.generation and not succeeded:
+            # Whoever began it knows nothing of our ranks, which must not run beside theirs.
+            error = (
+                "the rendezvous store was lost, and a new job has begun under this --rdzv-id. Launch again to join it"
+            )
+            self._adopt(machine.step(self.state, [machine.Closed("failed", error)]))
+            self._show()
+            return
         if not shared or shared.generation != self.state.generation:
             if self.cut_off_for > self._job.heartbeat_timeout:
                 self.cluster.remark(

@@ -118,7 +118,8 @@ class Standing:
         if self._state.stop_requested and self._job.rdzv_endpoint:
             return None, "its launcher was stopped"
         live = self._rounds.live
-        if not member.inspection or (member.attempt is not None and not (live and live.number == member.attempt)):
+        busy = member.attempt is not None and not (live and live.number == member.attempt)
+        if not member.inspection or busy or (member.leaving and member.attempt is None):
             return None, ""
         return selection.Member(member.order, member.inspection.node.size, member.inspection.facts["home"]), ""
 

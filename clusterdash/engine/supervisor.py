@@ -87,6 +87,8 @@ class Supervisor:
         loop.call_later(0.03, signatures.load)  # while we wait for the logins anyway
         while True:
             changed.clear()
+            if not self._state.stop_requested and self._cluster.cancelled:
+                self.stop("stopped")
             self._standing.update()
             self._judge_hosts()
             await self._meeting.sync(self._standing.statuses())

@@ -6,7 +6,8 @@ import asyncio
 import os
 from collections.abc import Sequence
 
-from clusterdash.engine.link import Deaf, Link, agent_tag
+from clusterdash.agent.door import agent_tag
+from clusterdash.engine.link import Deaf, Link
 from clusterdash.job.environment import KEY_VARIABLE
 from clusterdash.job.model import Job
 from clusterdash.runs.state import RunState

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from clusterdash.agent.fencing import HEARD, IDLE, PATIENT, SILENT, SUSPECT, SUSPECT_SHARE
+from clusterdash.agent.fencing import FINISHED, HEARD, IDLE, PATIENT, SILENT, SUSPECT, SUSPECT_SHARE
 
 PRESENT = "present"
 VOUCHED = "vouched"  # only its peers reach it
@@ -49,7 +49,8 @@ def assess(
             ),
         )
 
-    alive, maybe_alive = reach(present, (HEARD, IDLE)), reach(recent, (HEARD, IDLE, SUSPECT))
+    idle = {IDLE, FINISHED}
+    alive, maybe_alive = reach(present, {HEARD, *idle}), reach(recent, {HEARD, SUSPECT, *idle})
     witnesses: dict[str, list[str]] = {}
     for reporter in recent:
         opinions = reports.get(reporter, {})
@@ -58,7 +59,8 @@ def assess(
     health = {}
     for name in participants:
         if name in alive:
-            health[name] = PRESENT if name in present else VOUCHED_IDLE if IDLE in witnesses.get(name, ()) else VOUCHED
+            vouched = VOUCHED if idle.isdisjoint(witnesses.get(name, ())) else VOUCHED_IDLE
+            health[name] = PRESENT if name in present else vouched
         elif name in maybe_alive:
             health[name] = DOUBTFUL
         elif name not in health:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from clusterdash.agent.fencing import FINISHED
 from clusterdash.rendezvous import liveness, machine
 from clusterdash.rendezvous.machine import Closed, Event, Expecting, Joined, Left, Progress, State
 from clusterdash.rendezvous.selection import Fits, Member
@@ -94,7 +95,11 @@ class Observer:
         if state.phase == "preparing" and ranks:
             yield Progress(state.round, "started")
         elif state.phase == "running":
-            if done := {name for name, stage in ranks.items() if stage == "done"} - set(state.done):
+            succeeded = {name for name, stage in ranks.items() if stage == "done"}
+            if len(known) < len(state.participants):  # of a node whose launcher has died, only its peers can tell
+                opinions = (opinion for status in known.values() for opinion in status.report.items())
+                succeeded |= {name for name, opinion in opinions if opinion == FINISHED and name not in known}
+            if done := succeeded - set(state.done):
                 yield Progress(state.round, "done", sorted(done))
             if "failed" in ranks.values():
                 yield Progress(state.round, "failure")

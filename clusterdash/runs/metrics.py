@@ -23,13 +23,14 @@ _BYTES_A_RECORD = 1 << 15
 _LINES_A_RECORD = 32
 _RATE_OVER = 1.0  # seconds
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![\w-]|[.:]\d)"
+_DIGITS = r"\d{1,3}(?:,\d{3})+|\d+(?:\.\d*)?|\.\d+"  # one way to match each, or a long run of digits takes for ever
+_NUMBER = rf"[-+]?(?:(?:{_DIGITS})(?:e[-+]?\d+)?|nan|inf(?:inity)?)(?![\w-]|[.:]\d|%\|)"
 # `name:29500` is more likely a port.
 _PAIR = re.compile(
     rf"""(?i)(?<![\w/.-])([a-z][\w/.-]{{0,39}})['"]? ?(?:=|:(?!\d+\b(?!\.\d)))\s*(?:tensor\(|['"])?({_NUMBER})"""
 )
 _SPACED = re.compile(rf"(?i)(?<![\w/.-])(\w{{0,30}}loss|acc|accuracy|lr|ppl|step|iter|iteration)(?: +|:)({_NUMBER})")
-_BAR_RATE = re.compile(r"(\d+\.?\d*) ?(it/s|s/it)\b")
+_BAR_RATE = re.compile(r"(?<![\d.])(\d+(?:\.\d*)?) ?(it/s|s/it)\b")
 _BAR_COUNT = re.compile(r"\| *(\d+)/\d+")
 _STEP_NAMES = ("step", "steps", "global_step", "iter", "iteration")
 _NOT_METRICS = re.compile(r"rank|pid|port|seed|world|line|errno|code|status|cuda|device|version|error|warning|\.\w+$")
@@ -40,7 +41,7 @@ def numbers_in(line: str) -> dict[str, float]:
     for name, value in (*_SPACED.findall(line), *_PAIR.findall(line)):
         name = name.lower()
         if not _NOT_METRICS.search(name):
-            found[STEP if name in _STEP_NAMES else name] = float(value)
+            found[STEP if name in _STEP_NAMES else name] = float(value.replace(",", ""))
     if (rate := _BAR_RATE.search(line)) and float(rate[1]):
         found[STEP_RATE] = float(rate[1]) if rate[2] == "it/s" else 1 / float(rate[1])
     elif "it/s" not in line and (done := _BAR_COUNT.search(line)):
@@ -158,7 +159,8 @@ class Metrics:
             lines.append(bar)
         for line in lines:
             for name, value in numbers_in(plain(last_redraw(line)[:1000].decode(errors="replace"))).items():
-                self._has_bar_rate |= name == STEP_RATE
+                if name == STEP_RATE:
+                    self._has_bar_rate = b"100%|" not in last_redraw(line)  # it may have been only the loading
                 self._add(name, chunk, value)
                 if name == STEP and not self._has_bar_rate and math.isfinite(value):
                     self._derive_rate(chunk, value)

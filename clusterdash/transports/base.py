@@ -28,6 +28,7 @@ class Refusal(NamedTuple):
     remedy: str = ""
     busy: bool = False  # the server turned us away unasked; trying again at once may work
     final: bool = False  # credentials or a host key were refused; trying again could lock the account
+    gone: bool = False  # the scheduler has ended whatever ran there
 
 
 class Refused(HostError):

@@ -31,7 +31,7 @@ from clusterdash.transports.bridge import Bridge
 from clusterdash.transports.paramiko_login import Logins, Settings
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
-_MAX_JUMPS = 8
+_MAX_JUMPS = ssh.LOGINS_PER_SERVER - 3  # in a loop, each jump holds one more turn at the same server
 
 
 class Paramiko(Transport):
@@ -77,7 +77,7 @@ class Paramiko(Transport):
                 session.close()
             busy = "banner" in str(error) and "timed out" not in repr(error.__context__)
             raise Refused(
-                Refusal(f"cannot connect: {error or 'it hung up'}", "Check its name and port", busy)
+                Refusal(f"cannot connect: {str(error) or 'it hung up'}", "Check its name and port", busy)
             ) from None
 
         def complaint() -> str:
@@ -136,10 +136,11 @@ class Paramiko(Transport):
                         Host(found[2], found[1], int(found[3] or 0)), depth + 1, before or None
                     )
                 except Refused as error:
-                    refused = Refused(
-                        error.refusal._replace(reason=f"at the jump host {found[2]}, {error.refusal.reason}")
-                    )
+                    where = f"at the jump host {found[2]}, "
+                    refused = Refused(error.refusal._replace(reason=where + error.refusal.reason.removeprefix(where)))
                     raise self._refusals.setdefault(chain, refused) from None
+                except OSError as error:
+                    raise OSError(f"at the jump host {found[2]}, {error}") from None
             return self._jumps[chain]
 
     def _settings(self, host: Host) -> Settings:

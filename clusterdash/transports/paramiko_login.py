@@ -153,6 +153,9 @@ class Logins:
                 text = file.read()
         try:
             key = _parse(text, None)
+            if not key and not path:
+                remedy = "Give the whole text of a private key, from its BEGIN line to its END line"
+                raise Refused(Refusal("the key that was given as text cannot be read", remedy, final=True))
         except paramiko.PasswordRequiredException:
             key = None
             for _ in range(_TRIES if unlock else 0):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 
 from clusterdash.hosts.model import Host
@@ -37,6 +38,8 @@ class Slurm(Transport):
         return connection
 
     def explain(self, host: Host, complaint: str) -> Refusal:
+        if re.search(r"has expired|Invalid job id|already completing or completed", complaint):
+            return Refusal(f"Slurm job {self.job.slurm_job} has ended", final=True, gone=True)
         return Refusal(last_lines(complaint) or "srun ended at once", "Check that the node is in this allocation")
 
 

@@ -54,6 +54,7 @@ class Dashboard(App[None]):
         self.translate: Callable[[Settings], Settings] = lambda settings: settings
         self._first = first
         self._complaints: list[str] = []
+        self._last_complaint = ""
         self._own_keys: dict[str, str] = {}
         self.animation_level = "none"
         self._bindings.key_to_bindings.pop("ctrl+q", None)  # Textual's would quit without asking
@@ -98,6 +99,9 @@ class Dashboard(App[None]):
         self.notify(plain(text), markup=False, timeout=4)
 
     def complain(self, text: str) -> None:
+        if text == self._last_complaint:
+            self.clear_notifications()
+        self._last_complaint = text
         self.notify(plain(text), markup=False, severity="error", timeout=12)
 
     @contextlib.contextmanager

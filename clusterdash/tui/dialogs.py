@@ -26,6 +26,7 @@ class Dialog(ModalScreen[None]):
         self._heading, self._footnote = heading, footnote
 
     def compose(self) -> ComposeResult:
+        self.app.clear_notifications()  # they would cover the buttons
         with Vertical(classes="dialog") as box:
             yield from self.compose_body()
         set_titles(box, [Span(self._heading, "primary bold")], [Span(self._footnote, "muted")])
@@ -114,7 +115,7 @@ class Prompt(Dialog):
     ) -> None:
         super().__init__(heading, "")
         self._accept, self._hint, self._repeats, self._error = accept, hint, repeats, ""
-        self._input = Input(value, password=password, compact=True, suggester=suggester, select_on_focus=False)
+        self._input = Input(value, password=password, compact=True, suggester=suggester)
         self._input.cursor_blink = False
         self._note = Sheet(self._note_rows, focusable=False)
 

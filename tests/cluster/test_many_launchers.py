@@ -92,3 +92,45 @@ def test_a_launcher_without_the_secret_is_turned_away(user):
     launch(user, "node1", "node1:12390", "true")
     stranger = launch(user, "node2", "node1:12390", "true", env={"CLUSTERDASH_RDZV_SECRET": "guess"})
     assert stranger.wait() == 1 and "has another secret" in stranger.stderr
+
+
+def kill_launcher(lab, host, *more):
+    doomed = [
+        str(pid)
+        for pid, line in lab.processes(host).items()
+        if any(word in line for word in ("--rdzv-id", "clusterdash-engine", *more))
+    ]
+    lab("on", host, "kill", "-STOP", *doomed)  # so that neither can act on the other's death
+    lab("on", host, "kill", "-KILL", *doomed)
+
+
+def two_running(user, endpoint):
+    clients = [launch(user, host, endpoint, user.program("pulse.py")) for host in ("node1", "node2")]
+    for client in clients:
+        client.expect("beat 9\n")
+    return clients
+
+
+def test_the_same_command_takes_over_from_a_killed_launcher(lab, user, endpoint):
+    other = two_running(user, endpoint)[1]
+    kill_launcher(lab, "node1")
+    assert launch(user, "node1", endpoint, "true").wait() == 2
+    again = launch(user, "node1", endpoint, "pulse.py")
+    again.expect("a new one takes over")
+    user.write("go", "")
+    assert (again.wait(), other.wait()) == (0, 0) and again.stdout.count("up on") == 1
+
+
+def test_no_rank_runs_on_beside_a_new_job_with_the_same_id(lab, user):
+    other = two_running(user, "node1:12390")[1]
+    kill_launcher(lab, "node1", "clusterdash-agent")
+    launch(user, "node1", "node1:12390", "pulse.py")
+    assert other.wait() == 1 and "a new job has begun" in other.stderr and not lab.leftovers(["node2"])
+
+
+def test_a_job_ends_well_without_a_killed_launcher(lab, user):
+    with etcd("http://10.77.0.1:2379", prefix=lab.head):
+        other = two_running(user, "etcd://head:2379")[1]
+        kill_launcher(lab, "node1")
+        user.write("go", "")
+        assert other.wait() == 0

@@ -178,7 +178,6 @@ SAVES = """
     def say(number, _):
         print("got", signal.Signals(number).name)
         if number == signal.SIGTERM:
-            signal.signal(number, signal.SIG_IGN)
             time.sleep(2)
             print("saved")
             sys.exit()
@@ -205,8 +204,18 @@ def test_the_documented_sbatch_script_with_signals_and_attach(lab, user):
         user.shell("scancel", "--signal=USR1", *flags, job)
         viewer.expect("got SIGUSR1", times)
     user.shell("scancel", job)
-    assert viewer.wait() == 1 and viewer.stdout.count("saved") == 2
+    assert viewer.wait() == 1 and viewer.stdout.count("saved") == viewer.stdout.count("got SIGTERM") == 2
     wait_for(lambda: not ours(lab), 10, lambda: ours(lab))
+
+
+@pytest.mark.parametrize("flags", [(), ("--signal=KILL",)])
+def test_a_cancelled_allocation_ends_the_run_instead_of_restarting_it(lab, user, flags):
+    allocate(lab, user)
+    client = user.start("--max-restarts", "2", user.script(SAVES.replace("sys.exit()", "sys.exit(143)")))
+    client.expect("ready", 2)
+    user.shell("scancel", *flags, user.env["SLURM_JOB_ID"])
+    assert client.wait() != 0 and client.stdout.count("ready") == 2
+    assert flags or (user.status()["state"], client.stdout.count("saved")) == ("stopped", 2)
 
 
 def test_restarts_and_spares_inside_an_allocation(lab, user):

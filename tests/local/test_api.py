@@ -124,3 +124,15 @@ def test_a_function_from_main_runs_and_ranks_die_with_the_caller(user, ending):
             process.send_signal(signal.SIGKILL)
         process.wait(30)
         wait_for(lambda: not alive(rank))
+
+
+def test_a_child_that_the_function_forks_does_not_answer_for_it(user):
+    caller = """
+        import clusterdash, os
+        def work():
+            if not os.fork(): return "child"
+            os.wait()
+            return "parent"
+        print(clusterdash.run(work).return_values)
+    """
+    assert user.shell(sys.executable, user.write("caller.py", caller)).stdout == "{0: 'parent'}\n"

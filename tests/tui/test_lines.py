@@ -153,6 +153,8 @@ def test_folding_is_bounded_and_says_so(monkeypatch):
         ("5/100 [00:10<03:10,  2.00s/it]", {"steps/s": 0.5}),
         ("iter 7: loss 4.25, time 35.1ms", {"step": 7, "loss": 4.25}),
         ("Iter 20: Train loss 2.1, loss=tensor(0.5, grad_fn=<Mean>)", {"step": 20, "loss": 0.5}),
+        ("load: 100%|██| 20/20 [00:02<00:00, 9.5it/s] tokens: 12,234,567", {"steps/s": 9.5, "tokens": 12234567}),
+        pytest.param("mask=" + "01" * 3000 + "x", {}, id="a long run of digits"),
         ("step:3 loss:0.25", {"step": 3, "loss": 0.25}),
         ("rank=3 pid: 77 at host:29500 ip=192.0.2.1 train.py:12 time=12:30:01 mode=info", {}),
     ],

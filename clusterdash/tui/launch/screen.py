@@ -315,7 +315,7 @@ class LaunchScreen(Screen[None]):
 
     def _plan_rows(self, width: int) -> list[Row]:
         if self._problem or not self.draft or not self.draft.has_command:
-            return wrapped("Each rank's plan appears here once the job is complete.", width, "muted")
+            return wrapped("Each rank's plan appears here once you have typed a command.", width, "muted")
         if (self.draft.known_size or len(self.draft.job.hosts)) > _LIVE_PREVIEW:
             return wrapped(f"Press {dashboard(self).keys_for('preview')[0]} for each rank's plan.", width, "muted")
         return draft.plan(self.draft)(width)

@@ -223,11 +223,10 @@ class LogArea(Widget, can_focus=True):
 
     def action_attempt(self) -> None:
         from clusterdash.tui.dialogs import Item, Picker
+        from clusterdash.tui.run.rendezvous import outcome_of
 
         def item(attempt: AttemptState) -> Item:
-            verdict = attempt.end and attempt.end.verdict
-            outcome = verdict["summary"] if verdict else attempt.cause or ("ended" if attempt.end else "running")
-            return Item(f"attempt {attempt.number}", outcome, lambda: self.show_attempt(attempt.number))
+            return Item(f"attempt {attempt.number}", outcome_of(attempt)[1], lambda: self.show_attempt(attempt.number))
 
         self.app.push_screen(Picker("Show the logs of", [item(one) for one in reversed(self.feed.state.attempts)]))
 

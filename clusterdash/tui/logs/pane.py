@@ -7,7 +7,7 @@ import re
 import time
 from typing import NamedTuple
 
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -67,6 +67,7 @@ class LogPane(Widget):
         self._thumb = range(0)
         self._drawn: object = None
         self._strips: dict[Piece, Strip] = {}
+        self._cut: set[Piece] = set()  # those that go on past the right edge
         self._dragging = False
         self._palette, self._base, self._width = palette, Style(), 0
         self._turnovers, self._rests_until = 0, 0.0
@@ -94,6 +95,7 @@ class LogPane(Widget):
             self._pace(bool(page and self._page and page[0].line.place > self._page[-1].line.place))
             self._drawn, self._page, self._thumb = drawn, page, thumb
             self._strips = {piece: self._strips[piece] for piece in page if piece in self._strips}
+            self._cut.intersection_update(page)
             for piece in page if self._looks.highlight else ():  # here, where a pattern that never ends is caught
                 self._strip(piece)
             self.refresh()
@@ -126,6 +128,8 @@ class LogPane(Widget):
             text = self.placeholder if not self._page and y == self.size.height // 2 else ""
             strip = palette.strip([Span(text.center(width), "muted")], width, self._base)
         edge = Segment("▐" if y in self._thumb else " ", self._base + palette["muted" if self._dragging else "faint"])
+        if y not in self._thumb and y < len(self._page) and self._page[y] in self._cut:
+            edge = Segment("…", self._base + palette["muted"])
         return Strip([*strip, edge], width + 1)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
@@ -216,10 +220,22 @@ class LogPane(Widget):
             gutter = self._gutter(piece.line)
             if piece.start:
                 gutter = [Span(" " * (width_of(gutter) - 1)), gutter[-1]]
-            indent, shift = min(self._width, width_of(gutter)), 0 if self._looks.wrap else self._looks.shift
-            body = self._body(piece).crop_extend(shift, shift + self._width - indent, self._base)
+            indent, whole = min(self._width, width_of(gutter)), self._body(piece)
+            room = self._width - indent
+            shift = 0 if self._looks.wrap else self._looks.shift or self._shift_to_match(whole, room)
+            if shift and not self._looks.shift:
+                gutter = [*gutter[:-1], Span("…", "muted")]
+            (self._cut.add if whole.cell_length > shift + room else self._cut.discard)(piece)
+            body = whole.crop_extend(shift, shift + room, self._base)
             self._strips[piece] = Strip([*self._palette.strip(gutter, indent, self._base), *body], self._width)
         return self._strips[piece]
+
+    def _shift_to_match(self, body: Strip, room: int) -> int:
+        """A line whose match lies out of sight is moved to show it."""
+        found = self._looks.highlight and self._looks.highlight.pattern.search(body.text)
+        if not found or cell_len(body.text[: found.end()]) <= room:
+            return 0
+        return max(0, cell_len(body.text[: found.start()]) - room // 2)
 
     def _body(self, piece: Piece) -> Strip:
         raw, highlight = piece.line.text, self._looks.highlight

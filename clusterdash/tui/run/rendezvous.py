@@ -36,7 +36,7 @@ def nodes(state: RunState) -> list[Node]:
         role = meeting.roles.get(name) or {"lost": "dead", "failed": "dead"}.get(host.state if host else "", "")
         reason = (meeting.reasons.get(name, "") if role == "dead" else "") or (host.detail if host else "")
         if host and host.state == "removed":
-            role = "removed"
+            role, reason = "removed", ""
         elif host and host.state in ("suspect", "unreachable") and role != "dead":
             role = "suspect"
         elif not host and role:
@@ -67,7 +67,9 @@ class NodeTable(Rows):
         return self._feed.revision, int(self._feed.now)
 
     def lay_out(self, width: int) -> None:
+        marked = self.host if self.cursor else None  # at the top it stays there, with whichever host is in trouble
         self._listed, self._ranks = nodes(self._feed.state), {}
+        self.cursor = next((row for row, node in enumerate(self._listed) if node.name == marked), self.cursor)
         for rank in self._feed.state.ranks:
             self._ranks.setdefault(rank.host, []).append(rank.rank)
         self._name_width = min(width // 4, max([4, *(len(node.name) for node in self._listed)])) + 2
@@ -144,7 +146,7 @@ class RendezvousTab(Vertical):
             ended = attempt.ended_at or now
             first = min(cells - 1, int((attempt.started_at - state.started_at) / whole * cells))
             last = min(cells, max(first + 1, round((ended - state.started_at) / whole * cells)))
-            outcome, why = _outcome(attempt)
+            outcome, why = outcome_of(attempt)
             size = f"{count(len(attempt.hosts), 'node')}, {count(len(attempt.ranks), 'rank')}"
             mark = state_span(outcome)
             rows.append(
@@ -161,7 +163,7 @@ class RendezvousTab(Vertical):
         return [pad(row, width) for row in rows] or [[Span("no round has started yet", "muted")]]
 
 
-def _outcome(attempt: AttemptState) -> tuple[str, str]:
+def outcome_of(attempt: AttemptState) -> tuple[str, str]:
     if not attempt.end:
         return ("stopping", _CAUSES.get(attempt.cause, attempt.cause)) if attempt.cause else ("running", "running")
     if attempt.end.verdict:

@@ -70,7 +70,11 @@ class Steering:
     def drain_host(self, suggested: str | None) -> None:
         def ask(host: str) -> None:
             ranks = [rank.rank for rank in self._state.ranks if rank.host == host]
-            text = f"It runs {name_ranks(ranks)}. All ranks restart without it." if ranks else "It runs no rank."
+            left = self._state.max_restarts - self._state.restarts
+            if ranks and left < 1:
+                raise InputError(f"draining {host} takes a restart, and this run has none left (--max-restarts).")
+            cost = f"All ranks restart without it, which uses one of {count(left, 'restart')} left."
+            text = f"It runs {name_ranks(ranks)}. {cost}" if ranks else "It runs no rank."
             self._confirm(f"Drain {host}?", text, "Drain", lambda: self._feed.send("scale", add=None, remove=[host]))
 
         hosts = [name for name, host in self._state.hosts.items() if host.state != "removed"]
