@@ -181,7 +181,10 @@ def braille(dots: int) -> str:
 def number(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.4g}" if abs(value) >= 0.01 else f"{value:.3g}"
+    if 1e6 <= abs(value) < 1e15:
+        thousands = int(math.log10(abs(value))) // 3
+        return f"{value / 1000**thousands:.4g}{'MGT'[thousands - 2]}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e6 else f"{value:.4g}" if abs(value) >= 0.01 else f"{value:.3g}"
 
 
 def size(count: float) -> str:

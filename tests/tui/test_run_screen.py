@@ -76,7 +76,10 @@ def test_filter_stderr_wrap_attempts_pause_and_copy():
         assert "paused, 2 new lines" in ui.text and "wide" not in ui.text
         await ui.press("G")
         assert "wide" in ui.text and "END" not in ui.text
-        await ui.press("w")
+        await ui.press("slash")
+        await ui.enter("EN.")
+        assert "wide END" in ui.text, "a match that is out of sight is brought into it"
+        await ui.press("escape", "G", "w")
         assert "END" in ui.text
         await ui.press("a", "down", "enter")
         assert "attempt 0" in ui.text and "step 120 " in ui.text and "step 130 " not in ui.text
