@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import types
 
 from clusterdash.agent import call, door, processes, stack_shim, wire
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _AGENT_FD = 3
+_HEAD_START = 0.025  # for rank 0: a torch rank that finds its store not yet listening waits 0.5 s to try again
 
 
 def main(argv: list[str]) -> None:
@@ -35,6 +37,8 @@ def main(argv: list[str]) -> None:
             importlib.import_module(name)
     door.send(agent, {"type": "ready", "unsafe": _why_not_fork(argv)}, [])
     order = serve(agent, {name: value for name, value in os.environ.items() if before.get(name) != value})
+    if "MASTER_PORT" in os.environ and os.environ.get("RANK", "0") != "0":
+        time.sleep(_HEAD_START)
     arguments = order["argv"][2:]  # after the interpreter and -u
     if arguments[1:2] == ["call"] and os.path.dirname(arguments[0]) == helper_directory:
         sys.path[0] = helper_directory

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from typing import Any
 
@@ -108,6 +109,7 @@ def _rank(job: Job, plan: RankPlan) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=1024)  # most words are the same for every rank
 def _quote(word: str) -> str:
     """Quoted for a shell, and harmless on a terminal: control characters are spelled out for printf."""
     if plain(word) == word:

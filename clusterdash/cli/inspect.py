@@ -24,7 +24,7 @@ def list_runs(settings: Settings, words: list[str]) -> int:
     for position, path in enumerate(directory.paths(settings.get("log_dir"))):
         try:
             if everything or position < _LISTED or not directory.has_finished(path):
-                summaries.append(summarise(directory.load(path)))
+                summaries.append(summarise(directory.load(path, ranks=False)))
         except InputError as error:
             say(str(error))
     summaries = [summary for summary in summaries if summary["id"]]

@@ -91,7 +91,7 @@ class LineWriter:
             if b"\x1b" in lines:  # one rank's colour must not run into another's line
                 lines = lines.replace(b"\n", b"\x1b[0m\n")
         if prefix := self._prefix():
-            self._terminal.write(self.fd, prefix, lines.replace(b"\n", b"\n" + prefix)[: -len(prefix)])
+            self._terminal.write(self.fd, prefix, memoryview(lines.replace(b"\n", b"\n" + prefix))[: -len(prefix)])
         else:
             self._terminal.write(self.fd, lines)
 

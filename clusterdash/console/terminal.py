@@ -28,7 +28,7 @@ class Terminal:
         self.closed: set[int] = set()
         self._dumb = not redraws or os.environ.get("TERM") == "dumb"
         self._live_fd = None if self._dumb else next((fd for fd in (ERR, OUT) if self.is_tty[fd]), None)
-        self._queue: list[tuple[int, list[bytes]]] = []
+        self._queue: list[tuple[int, list[bytes | memoryview]]] = []
         self._queued = 0
         self._live_rows: Sequence[str] = ()
 
@@ -38,7 +38,7 @@ class Terminal:
     def colour(self, fd: int, code: int | str, text: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if self.redraws(fd) and not os.environ.get("NO_COLOR") else text
 
-    def write(self, fd: int, *parts: bytes) -> None:
+    def write(self, fd: int, *parts: bytes | memoryview) -> None:
         if not self._queue or self._queue[-1][0] != fd:
             self._queue.append((fd, []))
         self._queue[-1][1].extend(parts)

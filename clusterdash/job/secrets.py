@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -36,11 +37,15 @@ _ASSIGNMENT = r"""\b([\w.-]{1,80})(["']? ?[=:] ?["']?)[^\s"',;&)}]+"""
 
 
 def is_secret(job: Job, name: str, value: str) -> bool:
-    return bool(
-        name in job.private_names or _named_secret(name) or re.search(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", value)
-    )
+    return name in job.private_names or _named_secret(name) or _holds_secret(value)
 
 
+@functools.lru_cache(maxsize=1024)  # a preview asks the same for each of thousands of ranks
+def _holds_secret(value: str) -> bool:
+    return bool(re.search(f"{_URL_PASSWORD}|{_KNOWN_TOKENS}", value))
+
+
+@functools.lru_cache(maxsize=1024)
 def _named_secret(name: str) -> bool:
     return bool(re.search(_SECRET_NAME, name) or re.search(_SECRET_WORD, name))
 
@@ -60,6 +65,7 @@ def mask_command(job: Job, argv: Sequence[str]) -> list[str]:
     return masked
 
 
+@functools.lru_cache(maxsize=1024)
 def mask_line(line: str) -> str:
     """The same within one word, which may be a whole shell line."""
     line = re.sub(

@@ -17,8 +17,9 @@ STREAM_FILES = ("stdout.log", "stderr.log", "result.bin")
 class Run:
     """One run's directory, with its state as of the last `refresh`."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, *, ranks: bool = True) -> None:
+        """Without `ranks`, their starts and exits, which are most of a run's events, are passed over."""
+        self.path, self._ranks = path, ranks
         self.events_path = os.path.join(path, "events.jsonl")
         self.index_path = os.path.join(path, "output.index")
         self.lock_path = os.path.join(path, "engine.lock")
@@ -48,6 +49,8 @@ class Run:
             return []
         except OSError as error:
             raise InputError(f"cannot read the run at {self.path}: {error.strerror}.") from None
+        if not self._ranks:
+            lines = [line for line in lines if not line.startswith(b'{"type": "Rank')]
         fresh = list(filter(None, map(events.decode, lines + self.unwritten_events)))
         self.unwritten_events = []
         if fresh and isinstance(first := fresh[0][1], events.Created) and first.format > events.FORMAT:
@@ -121,8 +124,8 @@ def has_finished(path: str) -> bool:
     return False
 
 
-def load(path: str) -> Run:
-    run = Run(path)
+def load(path: str, *, ranks: bool = True) -> Run:
+    run = Run(path, ranks=ranks)
     run.refresh()
     return run
 

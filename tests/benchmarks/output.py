@@ -58,7 +58,7 @@ def main():
                 name: partial(flood, bench, name, f"flood.py {each} {batch}", 8 * each, torn)
                 for name in ("clusterdash", *peers)
             }
-            compare(f"Output from 8 ranks: {title}", "lines/s", launchers, 3, higher_is_better=True)
+            compare(f"Output from 8 ranks: {title}", "lines/s", launchers, 7, ["horovodrun"], higher_is_better=True)
             print("  torn or lost:", torn)
         bars = bench.script("bars.py", BARS)
         launchers = {name: partial(flood, bench, name, bars, 80_000, {}) for name in ("clusterdash", "mpirun", FLOOR)}
@@ -72,5 +72,5 @@ def main():
             "A rank's print to the console",
             "ms",
             {name: partial(delay, bench, line) for name, line in lines.items()},
-            3,
+            7,
         )

@@ -51,4 +51,10 @@ def main():
             }
             if fault != "cut":  # torchrun waits for gloo's timeout, which is 30 minutes
                 launchers["torchrun, tuned"] = partial(recover, bench, fault, "torchrun", *TUNED)
-            compare(f"From {title} to the next all-reduce", "s", launchers, 3)
+            compare(
+                f"From {title} to the next all-reduce",
+                "s",
+                launchers,
+                7 if fault == "kill" else 3,
+                slow=["torchrun, tuned"],
+            )
