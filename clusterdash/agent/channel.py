@@ -7,7 +7,7 @@ import socket
 import time
 
 from clusterdash.agent import wire
-from clusterdash.agent.loop import READ, WRITE, Loop
+from clusterdash.agent.loop import READ, WRITE, Loop, widen
 from clusterdash.agent.outbox import Outbox
 
 TYPE_CHECKING = False
@@ -39,6 +39,7 @@ class Channel:
         for fd in self._fds:
             os.set_blocking(fd, False)
             os.set_inheritable(fd, False)
+        widen(outgoing)
         self._decoder = wire.Decoder()
         self._writing, self._heartbeat = memoryview(wire.message_frame(welcome)), b""
         self.heard_at = time.monotonic()

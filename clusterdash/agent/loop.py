@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
+import fcntl
 import heapq
 import itertools
 import os
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
     Callback = Callable[[], object]
 
 READ, WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
+PIPE_SIZE = 256 << 10
+
+
+def widen(pipe: int) -> None:
+    """Fewer, larger reads and writes. Linux only, and subject to a quota."""
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
 
 
 class Loop:

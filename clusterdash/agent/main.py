@@ -13,9 +13,8 @@ import time
 from clusterdash.agent import door, processes, wire
 from clusterdash.agent.attempt import Attempt
 from clusterdash.agent.channel import Channel
-from clusterdash.agent.loop import Loop
+from clusterdash.agent.loop import PIPE_SIZE, Loop
 from clusterdash.agent.outbox import Outbox
-from clusterdash.agent.rank import PIPE_SIZE
 from clusterdash.agent.requests import Requests
 
 _WAIT_IDLE = 60.0  # for an absent engine, with nothing of the user's to hand over

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import json
 import os
 import re
@@ -11,10 +9,9 @@ import signal
 import time
 
 from clusterdash.agent import processes, wire
-from clusterdash.agent.loop import READ, Loop
+from clusterdash.agent.loop import PIPE_SIZE, READ, Loop, widen
 from clusterdash.agent.outbox import Outbox
 
-PIPE_SIZE = 256 << 10
 _TAIL = 16 << 10
 _LAST_GASP = 0.5  # a rank that still prints this long after a traceback may have caught that exception
 
@@ -56,8 +53,7 @@ class Rank:
             self._pipes[stream], child_end = os.pipe()
             self.child_fds.append(child_end)
             os.set_blocking(self._pipes[stream], False)
-            with contextlib.suppress(AttributeError, OSError):  # Linux only, and subject to a quota
-                fcntl.fcntl(child_end, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
+            widen(child_end)
         self.listen(True)
 
     @property
