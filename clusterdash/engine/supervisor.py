@@ -76,7 +76,8 @@ class Supervisor:
 
     async def _supervise(self) -> None:
         opening = self._spawn(self._meeting.open())
-        await self._cluster.until(lambda: opening.done() or (self._state.stop_requested and not self.rounds.live))
+        # A stop cuts the wait short only if there are no hosts yet: an earlier engine may have left agents on them.
+        await self._cluster.until(lambda: opening.done() or (self._state.stop_requested and not self._state.hosts))
         if not opening.done():
             return
         opening.result()

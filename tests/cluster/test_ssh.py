@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -173,3 +174,13 @@ def test_connections_are_kept_but_a_stale_one_hides_nothing(lab, user):
     assert third[0] == first[0] and third[1] != first[1]
     (lab.home("head") / ".ssh/known_hosts").write_text("")
     assert "node[1-2]: its host key is not known" in user.run("--hosts", "node[1-2]", "true", status=1).stderr
+
+
+def test_an_engine_that_dies_in_the_middle_of_a_stop_forgets_no_host(lab, user):
+    user.run("--detach", "--hosts", "node[1-2]", "sleep", "600")
+    lab("cut", "node2")
+    stopper = user.start("stop")
+    wait_for(lambda: user.events("AttemptEnded"))
+    with contextlib.suppress(ProcessLookupError):  # it waits a few seconds for node2 to answer
+        os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
+    assert stopper.wait() == 1 and "could not be confirmed gone on node2" in stopper.stderr
