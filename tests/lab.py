@@ -18,6 +18,9 @@ SYSTEM_PYTHON = "/usr/bin/python3"  # one that any user may run
 if "PYTEST_XDIST_WORKER" in os.environ:  # each has a lab of its own
     os.environ["LAB_NAME"] = os.environ.get("LAB_NAME", "cdlab") + os.environ["PYTEST_XDIST_WORKER"]
 SCRIPT = str(Path(__file__).with_name("tools") / "lab")
+# Gives the image lab/python:1 the frameworks.
+_VERSION = "python{}.{}".format(*sys.version_info)
+FRAMEWORKS_MOUNT = f"{FRAMEWORKS}/venv/lib/{_VERSION}/site-packages:/usr/local/lib/{_VERSION}/dist-packages:ro"
 
 
 class Lab:
@@ -45,6 +48,12 @@ class Lab:
             user = User(Path(directory), self.head, FRAMEWORK_PYTHON)
             yield user
             user.clean_up()
+
+    def containers(self, kind):
+        """Start Docker or Kubernetes: see tools/containers."""
+        script = Path(SCRIPT).with_name("containers")
+        done = subprocess.run([script, kind], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        assert done.returncode == 0, done.stderr
 
     def home(self, host):
         return self.directory / host / "home"

@@ -24,5 +24,7 @@ class ConnectionSettings(NamedTuple):
     slurm_job: str | None = None
     ray_resources: Mapping[str, float] = {}
     ray_timeout: float = 100.0
+    image: str | None = None
+    mounts: Sequence[str] = ()
     listeners: str | None = None  # for an engine under --via: the directory that says where they are
     slots: int | None = None  # the CPUs and GPUs that a provider is to reserve on each host; None: all its GPUs

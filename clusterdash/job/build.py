@@ -97,8 +97,7 @@ def build_job(
     forwarded = environment.forwarded(environ, settings.get("forward_everything", False))
     fields.update(
         shape(settings, listed.hosts, fields["backend"]),
-        # After a set-up line, the Python to use is whichever that put on PATH.
-        python=_interpreter(settings.get("python") or ("python3" if "setup" in settings else default_python(environ))),
+        python=_interpreter(settings, environ),
         cwd=cwd,
         counts_typed="hosts" in settings,
         restarts_given="max_restarts" in settings,
@@ -112,6 +111,7 @@ def build_job(
             *(forwarded.keys() - environment.forwarded(environ).keys()),
         ],
         ssh_options=settings.get("ssh_option", ()),
+        mounts=settings.get("mount", ()),
         mpi_args=[word for words in settings.get("mpi_arg", ()) for word in words],
         preload=[name for names in settings.get("preload", ()) for name in names],
     )
@@ -177,7 +177,9 @@ def _current_directory(environ: Mapping[str, str]) -> str:
             raise InputError("the current directory has been deleted. Change to one that exists.") from None
 
 
-def _interpreter(given: str) -> str:
+def _interpreter(settings: Settings, environ: Mapping[str, str]) -> str:
+    """In an image, or after a set-up line, the default is whichever is on PATH there."""
+    given = settings.get("python") or ("python3" if settings.keys() & {"setup", "image"} else default_python(environ))
     return os.path.abspath(given) if "/" in given and not given.startswith("~") and os.path.exists(given) else given
 
 

@@ -32,6 +32,8 @@ def connection_settings(job: Job | MaskedJob) -> ConnectionSettings:
         slurm_job=job.slurm_job,
         ray_resources=job.ray_resources,
         ray_timeout=job.ray_timeout,
+        image=job.image,
+        mounts=job.mounts,
         slots=job.nproc_per_node if isinstance(job.nproc_per_node, int) else None,
     )
 

@@ -60,6 +60,8 @@ class MaskedJob:
     slurm_job: str | None
     ray_resources: Mapping[str, float]
     ray_timeout: float
+    image: str | None = None
+    mounts: Sequence[str] = ()
 
     def __init__(self, record: Mapping[str, Any]) -> None:
         vars(self).update({name: record[name] for name in MaskedJob.__annotations__ if name in record})

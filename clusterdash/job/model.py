@@ -61,6 +61,8 @@ class Job(NamedTuple):
     slurm_job: str | None = None
     ray_resources: Mapping[str, float] = {}
     ray_timeout: float = 100.0
+    image: str | None = None
+    mounts: Sequence[str] = ()  # as --mount gives them
     sync: bool = False
     sync_limit: int = 256  # MiB
     sync_include: Sequence[str] = ()

@@ -81,6 +81,10 @@ GROUPS = {
         Option("ssh-keep", "S", values.seconds, "keep idle connections for the next launch (default 60)"),
         Option("connect-timeout", "S", values.seconds, "time for one login (default 30)"),
     ],
+    "containers": [
+        Option("image", "IMAGE", values.image, "run in a container of this image on each host, with its Python"),
+        Option("mount", "SRC:DST[:ro]", values.mount, "also mount this path of the host", repeats=True),
+    ],
     "GPUs that others use too": [
         switch("wait", "wait until the GPUs are free"),
         switch("share-gpus", "start even on GPUs that others work on"),

@@ -63,6 +63,30 @@ def modules(value: str) -> list[str]:
     return names(value)
 
 
+def image(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]{0,511}", value, re.ASCII):
+        raise InputError(f"expected an image such as pytorch/pytorch:latest, not {value[:80]!r}.")
+    return value
+
+
+class Mount(NamedTuple):
+    source: str
+    target: str
+    read_only: bool
+
+
+def split_mount(value: str) -> Mount:
+    found = re.fullmatch(r"([^:\0\n]+):(/[^:\0\n]+)(?::(ro|rw))?", value)
+    if not found:
+        raise InputError(f"expected SOURCE:TARGET or SOURCE:TARGET:ro, such as /data:/data:ro, not {value[:80]!r}.")
+    return Mount(found[1], found[2], found[3] == "ro")
+
+
+def mount(value: str) -> str:
+    split_mount(value)
+    return value
+
+
 class Endpoint(NamedTuple):
     scheme: str  # empty for the built-in store
     host: str
