@@ -100,3 +100,10 @@ def table(rows: Iterable[Iterable[object]]) -> str:
     cells = [[" ".join(plain(str(cell)).splitlines()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def quote_path(path: str) -> str:
+    """For a host's shell, where a leading ~ is to mean the home there."""
+    import shlex
+
+    return '"$HOME"' + shlex.quote(path[1:]) if path.startswith("~/") else shlex.quote(path)

@@ -65,7 +65,11 @@ def launch(
         raise InputError(f"start_method is spawn, forkserver or fork, not {start_method!r}.")
     if callable(entrypoint):
         name = getattr(entrypoint, "__name__", type(entrypoint).__name__)
-        defaults = {"name": name, "python": sys.executable, "rank_args": [()] * len(by_rank)}
+        defaults = {
+            "name": name,
+            "python": "python3" if "image" in settings else sys.executable,
+            "rank_args": [()] * len(by_rank),
+        }
         settings = {**defaults, **settings, "command": [f"{name}()"], "use_python": True, "start_method": start_method}
     else:
         words = [entrypoint] if isinstance(entrypoint, str | os.PathLike) else entrypoint
@@ -148,7 +152,7 @@ def _words(values: Sequence[Any]) -> list[str]:
 
 def _check_can_fork(job: Job) -> None:
     local = job.transport == "local" or (not job.transport and all(map(transports.is_this_machine, job.hosts)))
-    if len(job.hosts) != 1 or not local or job.elastic:
+    if len(job.hosts) != 1 or not local or job.elastic or job.image:
         raise InputError('start_method="fork" copies this process, so it runs on this machine alone. Use "spawn".')
 
 

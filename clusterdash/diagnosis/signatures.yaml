@@ -99,6 +99,10 @@
   pattern: No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing file|unexpected pos \d+ vs \d+
   advice: Free the volume that the job writes to, or keep fewer checkpoints.
 
+- cause: read-only disk
+  pattern: Read-only file system
+  advice: Write to another place. With --image, ranks can write only to the working directory, their home, /tmp and what --mount adds.
+
 - cause: bus error
   signals: [SIGBUS]
   unsure: true

@@ -19,11 +19,12 @@ from importlib.util import MAGIC_NUMBER
 from typing import Literal
 
 from clusterdash.helper import SITE_FILES
+from clusterdash.protocol.wire import HELLO
+from clusterdash.text import quote_path
 
 ARGV = ("/bin/sh", "-s", "clusterdash")
-OUR_BYTECODE = MAGIC_NUMBER.hex().encode()
-_HELLO = b"clusterdash-hello "
-_NO_PYTHON = b"none"
+OUR_BYTECODE = MAGIC_NUMBER.hex()
+PYTHON_IS_UP, _NO_PYTHON = "python ", "none"
 _SENT_PACKAGES = ("agent", "helper", "system")
 _SENT_MODULES = ("errors.py", "protocol/__init__.py", "protocol/peers.py", "protocol/wire.py")
 _ONLY_AS_FILES = {f"clusterdash.helper.{name}" for name in ("call", "frameworks", "mpi_shim", "zygote")}
@@ -37,7 +38,7 @@ import sys
 if sys.version_info < (3, 9): sys.exit(126)
 import marshal, zlib
 magic = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER.hex()
-sys.stdout.buffer.write({_HELLO!r} + magic.encode() + b"\\n"); sys.stdout.flush()
+sys.stdout.write({HELLO + PYTHON_IS_UP!r} + magic + "\\n"); sys.stdout.flush()
 size, settings = sys.stdin.buffer.readline().split(None, 1)
 modules = marshal.loads(zlib.decompress(sys.stdin.buffer.read(int(size))))
 code = modules[{_LOADER!r}]
@@ -51,14 +52,15 @@ class NoPython(Exception):
     """The login worked, but the host has no Python to run the agent."""
 
 
-def _script(python: str) -> bytes:
+def script(python: str) -> str:
+    """Starts Python, which names its bytecode version and then reads a program from stdin."""
     # The job's own Python first: macOS grants access to the local network program by program.
-    first = '"$HOME"' + shlex.quote(python[1:]) if python.startswith("~/") else shlex.quote(python)
+    first = quote_path(python)
     # Python ignores an unknown -X, which tells whoever reads `ps` what this is.
     run = f'"$python" -I -S -X utf8 -X clusterdash-agent -c {shlex.quote(_FIRST_STAGE)}'
     loop = f"for python in {first} python3 python; do {run}; case $? in 2|126|127) ;; *) exit ;; esac; done"
     # The shell outlasts those signals, since Slurm kills a whole step as soon as its first process has gone.
-    return os.fsencode(f"{{ trap : TERM USR1 USR2; {loop}; echo {(_HELLO + _NO_PYTHON).decode()}; exit; }}\n")
+    return f"{{ trap : TERM USR1 USR2; {loop}; echo {HELLO}{_NO_PYTHON}; exit; }}\n"
 
 
 @functools.cache
@@ -107,16 +109,15 @@ def site_files() -> bytes:
     return zlib.compress(b"\0".join(_sources()[f"clusterdash.helper.{name}"][1] for name in SITE_FILES), 1)
 
 
-async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, python: str) -> bytes:
-    """Start Python there, skip whatever the login shell prints, and return its bytecode version."""
-    writer.write(_script(python))
-    await reader.readuntil(_HELLO)
-    version = (await reader.readline()).strip()
-    if version == _NO_PYTHON:
+async def read_line(reader: asyncio.StreamReader) -> str:
+    """The next line that the script has sent. Whatever the login shell prints is skipped."""
+    await reader.readuntil(HELLO.encode())
+    line = (await reader.readline()).decode(errors="replace").strip()
+    if line == _NO_PYTHON:
         raise NoPython
-    return version
+    return line
 
 
-def send(writer: asyncio.StreamWriter, version: bytes, program: Program, settings: Mapping[str, object]) -> None:
+def send(writer: asyncio.StreamWriter, version: str, program: Program, settings: Mapping[str, object]) -> None:
     bundle = _bundle(version == OUR_BYTECODE, program)
     writer.write(f"{len(bundle)} {json.dumps(settings)}\n".encode() + bundle)

@@ -28,6 +28,7 @@ class Fleet:
         self.links: dict[str, Link] = {}
         self.on_tick: Callable[[], None] = lambda: None
         self.provider = providers.load(settings, prompter)
+        self.provider.say = self._listener.on_news
         self._ticker = spawn(self._keep_time())
 
     def add(self, label: str, host: Host, tag: str | None = None) -> Link:

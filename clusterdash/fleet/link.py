@@ -50,6 +50,9 @@ class Listener:
     def on_agent(self, link: Link, welcome: reports.Welcome) -> None:
         """The first contact with an agent. It may be one that an earlier engine left."""
 
+    def on_news(self, text: str) -> None:
+        """What the provider has to tell the user."""
+
     def on_state(self, link: Link) -> None:
         """The link's state has changed."""
 
@@ -168,7 +171,7 @@ class Link:
             "returning": returning,
             "heartbeat": self._settings.heartbeat_every,
             "unattended_timeout": self._settings.unattended_timeout,
-            "log_in": self.transport.skips_profile,
+            "log_in": self.transport.skips_profile and not self._settings.image,
         }
         try:
             session = await (self._login.open_once(own, fresh=True) if returning else self._login.open(own))

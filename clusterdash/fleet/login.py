@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import zlib
 from collections.abc import Mapping
 
@@ -95,7 +96,12 @@ class Login:
                 connection = self._connection = await self.transport.open(host, bootstrap.ARGV, fresh=fresh)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
                 session = self._session = Session(reader, writer)
-                version = await asyncio.wait_for(bootstrap.greet(reader, writer, self._python), patience or timeout)
+                writer.write(os.fsencode(self._script(settings)))
+                line = await asyncio.wait_for(bootstrap.read_line(reader), patience or timeout)
+            while not line.startswith(bootstrap.PYTHON_IS_UP):
+                self._provider.hear(host, line)
+                line = await asyncio.wait_for(bootstrap.read_line(reader), timeout)
+            version = line.removeprefix(bootstrap.PYTHON_IS_UP)
             session.runs_our_bytecode = version == bootstrap.OUR_BYTECODE
             bootstrap.send(writer, version, self._program, settings)
             sent = True
@@ -105,6 +111,12 @@ class Login:
             self.may_have_started |= sent and refusal is not None  # if it is we who hang up, it leaves by itself
             raise Refused(refusal) if refusal else error from None
         return session
+
+    def _script(self, settings: Mapping[str, object]) -> str:
+        script = bootstrap.script(self._python)
+        if self._program != "agent":
+            return script
+        return self._provider.around(script, self._host, str(settings["tag"]), bool(settings["returning"]))
 
     async def hang_up(self, patience: float = 0) -> None:
         session, connection, self._session, self._connection = self._session, self._connection, None, None
@@ -122,6 +134,9 @@ class Login:
         if isinstance(error, FileNotFoundError):
             remedy = "Use --transport paramiko, which needs none" if error.filename == "ssh" else "Check --transport"
             return Refusal(f"this machine has no program {error.filename}", remedy, final=True)
+        if isinstance(error, bootstrap.NoPython) and self._program == "agent" and self._provider.settings.image:
+            reason = f"the image {self._provider.settings.image} has no Python 3.9 or later on its PATH"
+            return Refusal(reason, "Use another image, or name its Python with --python")
         if isinstance(error, bootstrap.NoPython):
             return Refusal(f"there is no Python 3.9 or later at {self._python} or on PATH", "Use --python")
         if isinstance(error, asyncio.TimeoutError):

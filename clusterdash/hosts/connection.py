@@ -26,5 +26,7 @@ class ConnectionSettings(NamedTuple):
     ray_timeout: float = 100.0
     image: str | None = None
     mounts: Sequence[str] = ()
+    container_runtime: str | None = None  # None: Docker if the user may use it, else Podman
+    cwd: str = "/"  # which a container has to mount, unless a host names its own
     listeners: str | None = None  # for an engine under --via: the directory that says where they are
     slots: int | None = None  # the CPUs and GPUs that a provider is to reserve on each host; None: all its GPUs

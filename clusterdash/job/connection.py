@@ -34,6 +34,8 @@ def connection_settings(job: Job | MaskedJob) -> ConnectionSettings:
         ray_timeout=job.ray_timeout,
         image=job.image,
         mounts=job.mounts,
+        container_runtime=job.container_runtime,
+        cwd=job.cwd,
         slots=job.nproc_per_node if isinstance(job.nproc_per_node, int) else None,
     )
 

@@ -61,6 +61,7 @@ class MaskedJob:
     ray_resources: Mapping[str, float]
     ray_timeout: float
     image: str | None = None
+    container_runtime: str | None = None
     mounts: Sequence[str] = ()
 
     def __init__(self, record: Mapping[str, Any]) -> None:

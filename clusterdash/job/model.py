@@ -62,6 +62,7 @@ class Job(NamedTuple):
     ray_resources: Mapping[str, float] = {}
     ray_timeout: float = 100.0
     image: str | None = None
+    container_runtime: str | None = None
     mounts: Sequence[str] = ()  # as --mount gives them
     sync: bool = False
     sync_limit: int = 256  # MiB

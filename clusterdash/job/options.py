@@ -84,6 +84,7 @@ GROUPS = {
     "containers": [
         Option("image", "IMAGE", values.image, "run in a container of this image on each host, with its Python"),
         Option("mount", "SRC:DST[:ro]", values.mount, "also mount this path of the host", repeats=True),
+        Option("container-runtime", "NAME", values.one_of("docker", "podman"), "docker or podman, if hosts have both"),
     ],
     "GPUs that others use too": [
         switch("wait", "wait until the GPUs are free"),

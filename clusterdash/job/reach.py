@@ -56,6 +56,10 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
             raise InputError(
                 "--transport ray needs Ray beside clusterdash, in the cluster's version. Install the extra `ray`."
             )
+    if job.image and job.transport != "kubernetes":
+        job = _for_containers(job)
+    elif not job.image and (job.mounts or job.container_runtime):
+        raise InputError(f"{'--mount' if job.mounts else '--container-runtime'} goes with --image.")
     if job.sync:
         job = _for_sync(job)
     elif job.sync_include:
@@ -72,6 +76,19 @@ def _check_via(job: Job) -> None:
     }
     if rival := next((name for name, given in rivals.items() if given), None):
         raise InputError(f"--via cannot go with {rival}. Launch from that host instead.")
+
+
+def _for_containers(job: Job) -> Job:
+    if job.transport in ("slurm", "ray"):
+        raise InputError(
+            f"--image does not work under {job.transport.title()}, which could not limit or end the containers. "
+            "Put your site's container program, such as `apptainer exec`, at the start of the command."
+        )
+    mounts = [mount if mount.startswith(("/", "~/")) else f"{job.launched_in}/{mount}" for mount in job.mounts]
+    for directory in {job.cwd, *(host.cwd or "" for host in job.hosts), *[job.launched_in] * (mounts != [*job.mounts])}:
+        if ":" in directory:
+            raise InputError(f"a container cannot mount {directory}, since it has a colon. Use another directory.")
+    return job._replace(mounts=mounts)
 
 
 def _for_sync(job: Job) -> Job:

@@ -12,4 +12,8 @@ def load(settings: ConnectionSettings, prompter: Prompter | None) -> Provider:
         from clusterdash.providers.ray import Ray
 
         return Ray(settings, prompter)
+    if settings.image:
+        from clusterdash.providers.containers import Containers
+
+        return Containers(settings, prompter)
     return Provider(settings, prompter)

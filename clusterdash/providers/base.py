@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 
 from clusterdash import transports
 from clusterdash.hosts.connection import ConnectionSettings
@@ -15,6 +16,7 @@ class Provider:
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         self.settings, self.prompter = settings, prompter
+        self.say: Callable[[str], None] = lambda text: None  # tells the user what takes time
         self._transports: dict[str, Transport] = {}
 
     def transport(self, host: Host) -> Transport:
@@ -32,6 +34,13 @@ class Provider:
         Returns the machine's name, if it was the provider that chose it.
         """
         return None
+
+    def around(self, script: str, host: Host, tag: str, returning: bool) -> str:
+        """What the host's shell is to run, so that `script` starts or finds the agent `tag`."""
+        return script
+
+    def hear(self, host: Host, line: str) -> None:
+        """A line that the shell code from `around` has sent. Raises Refused."""
 
     async def release(self) -> None:
         """Give all machines back."""

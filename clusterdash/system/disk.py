@@ -58,13 +58,15 @@ def directory_identity(path: str) -> str:
     with (
         contextlib.suppress(OSError),
         open("/proc/sys/kernel/random/boot_id") as boot,
-        open("/proc/self/mounts") as mounts,
+        open("/proc/self/mountinfo") as mounts,
     ):
         machine = boot.read().strip()
+        longest = -1
         for fields in map(str.split, mounts):
-            point = fields[1].replace("\\040", " ").rstrip("/")
-            if (real + "/").startswith(point + "/") and (not kind or len(real) - len(point) <= len(inside)):
-                kind, inside = fields[2], real[len(point) :]
+            # A bind mount, as in a container, has a root inside the file system.
+            root, point = (field.replace("\\040", " ").rstrip("/") for field in fields[3:5])
+            if (real + "/").startswith(point + "/") and len(point) >= longest:
+                kind, inside, longest = fields[fields.index("-") + 1], root + real[len(point) :], len(point)
     if kind.startswith(_NUMBERED_ALIKE):
         return f"{kind.rstrip('4')} {inside} {status.st_ino}"
     return f"{kind} {real}" if kind.startswith(_ALSO_SHARED) else f"{machine} {status.st_dev} {status.st_ino}"

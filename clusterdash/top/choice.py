@@ -46,7 +46,7 @@ def choose(typed: Settings, say: Callable[[str], None]) -> Cluster:
 
 
 def of_job(job: Job | MaskedJob) -> Cluster:
-    connection = connection_settings(job)
+    connection = connection_settings(job)._replace(image=None)  # in a container, it would see no other process
     if connection.transport == "ray":
         raise InputError("top would have to reserve Ray's nodes to look at them. Name them for ssh, with --hosts.")
     reaching = {key: getattr(job, key) for key in ("transport", "ssh_config", "ssh_port", "ssh_identity")}

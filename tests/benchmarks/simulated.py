@@ -85,7 +85,7 @@ class Agent:
 async def play_agents(path, lines):
     async def serve(reader, writer):
         await reader.readuntil(b"exit; }\n")
-        writer.write(b"clusterdash-hello simulated\n")
+        writer.write(b"clusterdash-hello python simulated\n")
         size, settings = (await reader.readline()).split(None, 1)
         await reader.readexactly(int(size))
         agent = Agent(int(json.loads(settings)["tag"][-4:]), writer, lines)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import CLUSTERDASH, by_rank, wait_for
-from tests.lab import FRAMEWORK_PYTHON, SCRIPT, Lab
+from tests.lab import FRAMEWORK_PYTHON, FRAMEWORKS_MOUNT, SCRIPT, Lab
 
 RAY = str(Path(sys.executable).with_name("ray"))
 RAY_ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
@@ -63,6 +63,10 @@ def ours(lab):
     ]
 
 
+def agents(lab, host):
+    return [str(pid) for pid, line in lab.processes(host).items() if re.match(r"\S*python.*-X clusterdash-agent", line)]
+
+
 def prepare(transport, lab, user):
     """The options that start two hosts through that transport."""
     if transport == "slurm":
@@ -71,12 +75,15 @@ def prepare(transport, lab, user):
     if transport == "ray":
         start_ray(lab, user)
         return ("--transport", "ray", "--nnodes", "2", "--nproc-per-node", "1")
+    if transport in ("docker", "podman"):
+        lab.containers(transport)
+        return ("--image", "lab/python:1", "--mount", FRAMEWORKS_MOUNT, "--container-runtime", transport, *TWO)
     if transport == "command":
         return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
     return ("--transport", transport, *TWO)
 
 
-@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command"])
+@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command", "docker", "podman"])
 def reached(request):
     """A lab, a user and the options for one transport. Slurm and Ray are too slow to start for each test."""
     with Lab(4, rough=True) as lab, lab.login() as user:
@@ -113,10 +120,10 @@ class TestEveryTransport:
         wait_for(lambda: not ours(lab), 10, lambda: ours(lab))  # an earlier run's agent would be taken for this one's
         client = user.start(*reach, "--heartbeat-timeout", "1", user.program("pulse.py"))
         client.expect("beat 3\n", 2)
-        (agent,) = [str(pid) for pid, line in lab.processes("node2").items() if "clusterdash-agent" in line]
+        (agent,) = agents(lab, "node2")
         lab("on", "node2", "kill", "-STOP", agent)
         client.expect("nobody hears it; waiting")
-        wait_for(lambda: sum("clusterdash-agent" in line for line in lab.processes("node2").values()) > 1)
+        wait_for(lambda: len(agents(lab, "node2")) > 1)
         lab("on", "node2", "kill", "-CONT", agent)
         client.expect("is connected")
         user.write("go", "")

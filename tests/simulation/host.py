@@ -82,7 +82,7 @@ class Connection:
         self._received += data
         if not self._greeted and self._received.endswith(b"exit; }\n"):
             self._greeted, self._received = True, b""
-            self.send(b"clusterdash-hello simulated\n")
+            self.send(b"clusterdash-hello python simulated\n")
         elif self._greeted and self._received.endswith(b"\n"):
             settings = json.loads(self._received.split(None, 1)[1])
             if not self.host.agent and settings["returning"]:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 def project_path(project: str) -> str:
     """Of the project's copy. Its records lie beside it, under the same name with an ending."""
-    data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data_home, "clusterdash", "sync", project)
+    data_home = os.environ.get("CLUSTERDASH_DATA_HOME") or os.environ.get("XDG_DATA_HOME")  # the first in a container
+    return os.path.join(data_home or os.path.expanduser("~/.local/share"), "clusterdash", "sync", project)
 
 
 def load(path: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from clusterdash.agent.core.loop import Loop
@@ -101,7 +102,7 @@ class Sampler:
                 ancestor = ancestor if ancestor in known or ancestor <= 1 else _parent(ancestor)
             if ancestor in known:
                 ranks.add(known[ancestor])
-            else:
+            elif _parent(pid) or "CLUSTERDASH_IMAGE" not in os.environ:  # there, NVML may name our ranks by other ids
                 others.append([pid, read_file(f"/proc/{pid}/comm").strip()])
         return {"ranks": sorted(ranks), "others": others[:_MAX_OTHERS]}
 

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from clusterdash.protocol import orders
 
 # `module` and `conda` are shell functions, which a login shell or conda's hook defines.
+# /etc/profile may set PATH afresh, and so drop what an image or an active environment had put first.
 _SCRIPT = """
+PATH=$(IFS=:; set -f; for entry in $2; do case :$PATH: in *:"$entry":*) ;; *) printf %s: "$entry" ;; esac; done)$PATH
 case $CLUSTERDASH_SETUP in *conda*) command -v conda >/dev/null && eval "$(conda shell.posix hook)" ;; esac
 clusterdash_python=$1 clusterdash_line=$CLUSTERDASH_SETUP
 unset CLUSTERDASH_SETUP
@@ -66,6 +68,6 @@ def set_up(
     }
     shell = which("bash", env.get("PATH", os.defpath), "/") or "/bin/sh"
     with theirs:
-        argv = [shell, "-l", "-c", _SCRIPT, "setup", sys.executable]
+        argv = [shell, "-l", "-c", _SCRIPT, "setup", sys.executable, env.get("PATH", "")]
         commands.run(loop, argv, env, cwd if os.path.isdir(cwd) else "/", done, [theirs.fileno()])
     loop.watch(ours.fileno(), READ, read)

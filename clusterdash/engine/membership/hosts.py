@@ -168,6 +168,9 @@ class Hosts(Listener):
         job, given_up = self._state.job, self._state.hosts[name].state == "lost"
         return self.fleet.links[name].owes_output(job.heartbeat_timeout if given_up else job.host_timeout)
 
+    def on_news(self, text: str) -> None:
+        self._journal.record(events.Notice(text))
+
     def on_caught_up(self, link: Link) -> None:
         self._journal.changed()
 

@@ -16,7 +16,7 @@ def differences(
     job: Job, environ: Mapping[str, str], links: Mapping[str, Link], inspections: Mapping[str, Inspection]
 ) -> list[str]:
     """One remark, or none."""
-    here = [name for name, link in links.items() if link.transport.is_local]
+    here = [name for name, link in links.items() if link.transport.is_local and not job.image]
     users = dict.fromkeys(job.left_behind, 0) if job.via else checksums(environ)
     ours = inspections[here[0]].paths["variables"] if here else users
     given = {*job.env, *job.forwarded, *dict(job.env_templates)}
