@@ -22,18 +22,15 @@ say() { printf '%s\n' "$hello$*" || exit; }
 has() { command -v "$1" >/dev/null; }
 fail() { say "$1" "$(printf %s "$2" | tr '\n' '\t')"; exit; }
 say alive
-PATH=$PATH:/usr/local/bin:/usr/sbin:/snap/bin
-list() { found=$($runtime ps -a --filter "label=$label" --format '+{{.ID}} {{.Status}}' 2>&1 </dev/null); }
+PATH=$PATH:/usr/local/bin:/snap/bin
+# Not by whether Docker answers: if it is down for a moment, its container must not be looked for in Podman.
 if [ -z "$runtime" ]; then
-  runtime=docker fallback=podman
-  has podman && ! { has docker && has dockerd; } && runtime=podman
+  runtime=docker
+  has podman && ! { has docker && [ "$DOCKER_HOST" -o -w /var/run/docker.sock ]; } && runtime=podman
 fi
 has $runtime || fail no-runtime
-# Not when Docker is only down for a moment: the container would be taken for gone.
-list || case $fallback$found in
-  podman*'ermission denied'*) has podman && runtime=podman && list ;;
-  *) false ;;
-esac || fail no-service "$found"
+found=$($runtime ps -a --filter "label=$label" --format '+{{.ID}} {{.Status}}' 2>&1 </dev/null) ||
+  fail no-service "$found"
 """
 
 _ENTER_AGAIN = r"""
@@ -96,14 +93,15 @@ if [ -r /proc/meminfo ]; then
   read -r _ memory _ </proc/meminfo
   while read -r name value; do [ "$name" != CapBnd: ] || capabilities=0x$value; done </proc/self/status
 fi
-# Without CAP_SYS_RESOURCE, asking for more than this login may lock would fail the start.
-locked=$(ulimit -H -l)
-if [ "$locked" = unlimited ] || [ -z "$rootless" -a $((capabilities >> 24 & 1)) = 1 ]; then
-  locked=-1
+# Without CAP_SYS_RESOURCE, asking for more than this login's own limits would fail the start.
+limit() { sed -n "s/^Max $1  *[^ ]*  *\([^ ]*\).*/\1:\1/p" /proc/self/limits | sed s/unlimited/-1/g; }
+if [ ! -r /proc/meminfo ] || [ -z "$rootless" -a $((capabilities >> 24 & 1)) = 1 ]; then
+  set -- "$@" --ulimit memlock=-1:-1
 else
-  locked=$((locked * 1024))
+  set -- "$@" --ulimit "memlock=$(limit 'locked memory')"
+  [ $runtime = docker ] || set -- "$@" --ulimit "nofile=$(limit 'open files')" --ulimit "nproc=$(limit processes)"
 fi
-set -- "$@" --shm-size "${memory}k" --ulimit "memlock=$locked:$locked" --cap-add IPC_LOCK
+set -- "$@" --shm-size "${memory}k" --cap-add IPC_LOCK
 
 if [ $runtime = docker ]; then
   set -- "$@" --init
@@ -141,7 +139,6 @@ def around(inside: str, settings: ConnectionSettings, host: Host, tag: str, retu
     variables = {
         "hello": HELLO,
         "runtime": settings.container_runtime or "",
-        "fallback": "",
         "image": settings.image or "",
         "container": f"clusterdash-{tag}",
         "label": f"clusterdash.agent={tag}",

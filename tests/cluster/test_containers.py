@@ -1,6 +1,5 @@
 """--image, with a real Docker and a real Podman on each host."""
 
-import json
 import os
 import re
 import signal
@@ -148,8 +147,8 @@ class TestEachRuntime:
         site.run("--detach", site.user.script(WAIT))
         before = site.containers()
         site.user.kill_engine()
-        site.user.start("attach", "--no-tui").expect("up\n", 2)
-        assert len(json.loads(site.user.run("stacks", "--json").stdout)) and site.containers() == before
+        site.user.start("attach", "--no-tui").expect("is connected", 2)
+        assert "job.py" in site.user.run("stacks").stdout and site.containers() == before
 
     def test_a_stop_removes_only_our_own(self, site):
         site.ask("node1", "run", "-d", "--rm", "--network", "host", "--name", "clusterdash-theirs", IMAGE)
@@ -182,17 +181,31 @@ class TestEachRuntime:
         assert "/usr/bin/python3" in site.user.shell(sys.executable, "-c", call).stdout
 
 
-def test_files_belong_to_the_user(docker):
-    lab, user = docker.lab, docker.user
+def let_nobody_in(lab, user):
     user.cwd.parent.chmod(0o755)
     (place := user.cwd.parent / "nobody").mkdir()
     lab.ordinary_user(place)
     user.shell("chmod", "-R", "u+w", place)
     user.shell("chown", "nobody", user.cwd)
+
+
+def test_files_belong_to_the_user(docker):
+    lab, user = docker.lab, docker.user
+    let_nobody_in(lab, user)
     for host in ("node1", "node2"):
         lab("on", host, "chmod", "666", "/tmp/docker.sock")
     done = docker.run("--hosts", "nobody@node[1-2]", "sh", "-c", "touch out ~/cache; whoami")
     assert (user.cwd / "out").owner() == "nobody" and by_rank(done.stdout)[0] == ["nobody"]
+
+
+def test_rootless_podman_needs_no_more_than_an_ordinary_user():
+    with Lab(2) as lab, lab.login() as user:
+        let_nobody_in(lab, user)
+        lab.containers("podman-for-nobody")
+        done = user.run(
+            "--hosts", "nobody@node[1-2]", "--image", IMAGE, "sh", "-c", "touch out ~/cache; echo $container"
+        )
+        assert (user.cwd / "out").owner() == "nobody" and by_rank(done.stdout)[0] == ["podman"]
 
 
 def test_a_missing_runtime_and_a_stopped_one_are_reported_together(docker):
