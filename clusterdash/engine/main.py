@@ -62,6 +62,8 @@ async def _run(first: socket.socket) -> None:
     job = Job.from_json(order["job"]) if order["job"] else None
     files = {name: b"".join(pieces.pop(name)) for name in list(pieces)}
     clients, first_events = Clients(client, order.get("owner", False), home), None
+    if order["type"] == "resume":
+        client.send({"type": "news"})  # so it knows that we are the one who got the lock
     if run.is_mirror:
         from clusterdash.engine.via.mirror import Mirror
 

@@ -113,3 +113,10 @@ def test_a_client_that_has_lost_both_engine_and_directory_says_so_and_ends(user)
     DISPOSALS["moved"](directory)
     os.kill(engine, signal.SIGKILL)
     assert client.wait() == 1 and "clusterdash attach NEW-PATH" in client.stderr
+
+
+def test_clients_that_resume_a_run_at_once_are_all_answered(user):
+    user.run("--detach", "sleep", "600")
+    user.kill_engine()
+    clients = [user.start("stacks") for _ in range(4)]
+    assert [client.wait() for client in clients] == [0] * 4

@@ -72,6 +72,14 @@ class Control:
             raise InputError(refusal)
         return self.answer
 
+    def is_answered(self) -> bool:
+        """Wait until the engine says something or ends."""
+        try:
+            self.connected = bool(self._socket.recv(1, socket.MSG_PEEK))
+        except OSError:
+            self.connected = False
+        return self.connected
+
     def receive(self) -> None:
         """Take in what the engine said. Blocks until there is something, or the engine has gone."""
         try:
@@ -147,8 +155,10 @@ def connect_or_resume(run: Run, job: Job | None = None) -> Control | None:
         if not alive:
             control = _start_engine(run)
             control.send({"type": "resume", "job": job.to_json() if job else None, "owner": False})
-            return control
-        if sock := _dial(now):
+            if control.is_answered() or not run.engine_is_alive():
+                return control
+            control.close()  # another client's engine was quicker
+        elif sock := _dial(now):
             control = Control(run, sock)
             control.send(
                 {
