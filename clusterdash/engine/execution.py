@@ -193,5 +193,5 @@ def _order(link: Link, job: Job, paths: facts.Paths) -> orders.Start:
         "stacks": False,
         "bars": False,
         "launchers": None,
-        "data": b"",
+        "has_hooks": False,
     }

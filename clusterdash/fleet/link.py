@@ -74,7 +74,6 @@ class Link:
         self.refused = False  # its last login was, and is not tried again until the user is back
         self.directory = ""  # the agent's own
         self.other_version = False  # the agent is not of our protocol, and is sent only stable requests
-        self.runs_our_bytecode = False
         self.may_have_agent = False  # one of ours may be running there, even if we never heard it
         # Others who could call the agent dead, as through a shared store, hear of it this much later than we do.
         self.store_lag: Callable[[], float] = lambda: 0.0
@@ -185,7 +184,6 @@ class Link:
         if not welcome or welcome["type"] != "welcome":
             await self._hang_up(patience=1)
             raise AgentGone("its agent is gone: the host restarted, or the agent was killed")
-        self.runs_our_bytecode = session.runs_our_bytecode
         self._greet(welcome, session.writer)
         return session
 

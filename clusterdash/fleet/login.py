@@ -30,7 +30,6 @@ class Session:
         self._frames: list[Frame] = []
         self._unpacker, self._unpacked = zlib.decompressobj(), wire.Decoder()
         self.greeting: wire.Message = {}  # the program's first message
-        self.runs_our_bytecode = False
 
     def unpack(self, frame: Frame) -> list[Frame]:
         if frame[0] != wire.PACKED:
@@ -61,7 +60,7 @@ class Session:
 class Login:
     """One connection to a host at a time."""
 
-    def __init__(self, provider: Provider, host: Host, program: bootstrap.Program = "agent") -> None:
+    def __init__(self, provider: Provider, host: Host, program: bootstrap.Program = "core") -> None:
         self._provider, self._host, self._program = provider, host, program
         self.transport = provider.transport(host)
         self.machine: str | None = None  # its real name, if the provider chose it
@@ -90,21 +89,21 @@ class Login:
         self, settings: Mapping[str, object], fresh: bool = False, patience: float | None = None
     ) -> Session:
         host, timeout, sent = self._host, self._provider.settings.connect_timeout, False
+        # Not the keys of --via; nor when returning, since a script that arrives late would displace a good connection.
+        early = self._program == "core" and not settings["returning"]
         try:
             self.machine = await self._provider.acquire(host)
             async with await self.transport.gate(host):
                 connection = self._connection = await self.transport.open(host, bootstrap.ARGV, fresh=fresh)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
                 session = self._session = Session(reader, writer)
-                writer.write(os.fsencode(self._script(settings)))
+                writer.write(os.fsencode(self._script(settings, early)))
                 line = await asyncio.wait_for(bootstrap.read_line(reader), patience or timeout)
             while not line.startswith(bootstrap.PYTHON_IS_UP):
                 self._provider.hear(host, line)
                 line = await asyncio.wait_for(bootstrap.read_line(reader), timeout)
-            version = line.removeprefix(bootstrap.PYTHON_IS_UP)
-            session.runs_our_bytecode = version == bootstrap.OUR_BYTECODE
-            bootstrap.send(writer, version, self._program, settings)
             sent = True
+            await asyncio.wait_for(bootstrap.send(reader, writer, line, settings, early), timeout)
             session.greeting = await asyncio.wait_for(session.message(), timeout)
         except BaseException as error:
             refusal = await self.explain(error)
@@ -112,9 +111,9 @@ class Login:
             raise Refused(refusal) if refusal else error from None
         return session
 
-    def _script(self, settings: Mapping[str, object]) -> str:
-        script = bootstrap.script(self._python)
-        if self._program != "agent":
+    def _script(self, settings: Mapping[str, object], early: bool) -> str:
+        script = bootstrap.script(self._python, self._program, settings if early else None)
+        if self._program == "via":
             return script
         return self._provider.around(script, self._host, str(settings["tag"]), bool(settings["returning"]))
 
@@ -134,7 +133,7 @@ class Login:
         if isinstance(error, FileNotFoundError):
             remedy = "Use --transport paramiko, which needs none" if error.filename == "ssh" else "Check --transport"
             return Refusal(f"this machine has no program {error.filename}", remedy, final=True)
-        if isinstance(error, bootstrap.NoPython) and self._program == "agent" and self._provider.settings.image:
+        if isinstance(error, bootstrap.NoPython) and self._program == "core" and self._provider.settings.image:
             reason = f"the image {self._provider.settings.image} has no Python 3.9 or later on its PATH"
             return Refusal(reason, "Use another image, or name its Python with --python")
         if isinstance(error, bootstrap.NoPython):

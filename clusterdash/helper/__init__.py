@@ -4,3 +4,4 @@ sitecustomize.py, and the files that it loads, are written to a folder there. Th
 """
 
 SITE_FILES = ("sitecustomize", "stacks", "launchers", "frameworks")
+SITE_SOURCES = "site files"  # among the agent's modules: the text of those, with NULs between

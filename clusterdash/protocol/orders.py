@@ -32,11 +32,7 @@ class Profile(TypedDict):
     seconds: float
 
 
-class Nvml(TypedDict):
-    data: bytes  # the source of pynvml; empty where there is no NVIDIA driver
-
-
-class Gpus(Nvml):
+class Gpus(TypedDict):
     ids: Sequence[str] | None  # as in CUDA_VISIBLE_DEVICES; None for all
     claim: bool  # else only look
     ticket: str | None  # our place in this user's queue, in which the lowest goes first
@@ -69,7 +65,7 @@ class Inspect(TypedDict):
     private_part: str  # of the job, to keep in memory for a resumed engine
 
 
-class Checkup(Nvml):
+class Checkup(TypedDict):
     cwd: str
     script: str | None
 
@@ -193,7 +189,7 @@ class Start(Hooks):
     symptoms: str  # a pattern for what a victim says
     timeouts: str  # and for what one says that has waited in vain
     signalled_together: bool
-    data: bytes  # helper.SITE_FILES; empty for no hooks at all
+    has_hooks: bool  # whether its Pythons get helper/sitecustomize.py
 
 
 class StartStage(TypedDict):

@@ -32,14 +32,14 @@ class Call(Generic[Result]):
 
 # Any host, with or without a job.
 FACTS: Request[orders.Facts, facts.HostFacts] = Request("facts")
-COUNT_GPUS: Request[orders.Nvml, int] = Request("count_gpus")
+COUNT_GPUS: Request[orders.Nothing, int] = Request("count_gpus")
 GPUS: Request[orders.Gpus, facts.Gpus] = Request("gpus")
 RELEASE_GPUS: Request[orders.ReleaseGpus, None] = Request("release_gpus")
-SAMPLE: Request[orders.Nvml, None] = Request("sample")
+SAMPLE: Request[orders.Nothing, None] = Request("sample")
 TIME: Request[orders.Nothing, float] = Request("time")
 SHELL: Request[orders.Shell, tuple[int, str]] = Request("shell")
 CHECKUP: Request[orders.Checkup, facts.Checkup] = Request("checkup")
-SURVEY: Request[orders.Nvml, facts.Readings] = Request("survey")
+SURVEY: Request[orders.Nothing, facts.Readings] = Request("survey")
 END_PROCESS: Request[orders.EndProcess, None] = Request("end_process")
 WRITE_FILE: Request[orders.WriteFile, None] = Request("write_file")
 QUIT: Request[orders.Nothing, None] = Request("quit", stable=True)

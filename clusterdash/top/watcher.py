@@ -7,7 +7,6 @@ import signal
 from collections.abc import Callable
 
 from clusterdash.errors import ClusterdashError, HostError
-from clusterdash.fleet import readings
 from clusterdash.fleet.fleet import Fleet
 from clusterdash.fleet.link import Link, Listener
 from clusterdash.hosts.model import labels
@@ -82,10 +81,9 @@ class Watcher(Listener):
             await asyncio.sleep(wait)
 
     async def _survey(self, link: Link) -> None:
-        data = readings.nvml_to_load(link, await link.request(requests.FACTS({})))
         while True:
             if self.is_wanted():
-                survey, data = await link.request(requests.SURVEY({"data": data})), b""
+                survey = await link.request(requests.SURVEY({}))
                 self._show(self.machines[link.label].surveyed(survey))
             if self._once:
                 return

@@ -35,7 +35,7 @@ class Rig:
         meeting = f"--nnodes {hosts} --nproc-per-node {each} --rdzv-backend c10d --rdzv-endpoint node1:{self._port}"
         on_each = f"cd {self.cwd}; for rank in {' '.join(map(str, range(each)))}; do {python} -u {script} & done; wait"
         return {
-            FLOOR: f"bash -c 'for host in {' '.join(names)}; do ssh $host \"{on_each}\" & done; wait'",
+            FLOOR: f"bash -c 'for host in {' '.join(names)}; do ssh {more} $host \"{on_each}\" & done; wait'",
             "clusterdash": f"{CLUSTERDASH} --no-tui --hostfile hosts --ssh-keep 0 {more} {script}",
             "mpirun": f"{MPIRUN} --hostfile hosts {more} {python} -u {script}",
             "torchrun": f"pdsh -R ssh -w {','.join(names)} 'cd {self.cwd}; {BIN}/torchrun {meeting} {more} {script}'",

@@ -1,5 +1,6 @@
 """From the command to the start of the last rank."""
 
+import shutil
 from functools import partial
 
 from tests.benchmarks.rig import FLOOR, compare, rig
@@ -20,23 +21,41 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
     return bench.stamps()[-1] - began
 
 
-def contenders(bench, *shape):
-    ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60")  # as by default
+def contenders(bench, *shape, config=()):
+    ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60", *config)  # as by default
+    loop = partial(until_last_stamp, bench, FLOOR, *shape, *(["-F", config[1]] if config else []))
+    keeping = "-oControlMaster=auto", f"-oControlPath={bench.lab.directory}/%h.kept", "-oControlPersist=600"
 
     def cold():
         for kept in bench.lab.home("head").glob(".ssh/cd*"):
             bench.lab("run", "ssh", "-S", kept, "-O", "exit", "any", check=False)
         return ours()
 
+    def first_ever():
+        for host in bench.lab.hosts:
+            shutil.rmtree(bench.lab.home(host) / ".cache", ignore_errors=True)
+        return cold()
+
+    loop(*keeping)
     return {
         "clusterdash": cold,
         "clusterdash, again": ours,
+        "clusterdash, first time on the hosts": first_ever,
         "clusterdash --transport paramiko": partial(ours, "--transport", "paramiko"),
-        **{name: partial(until_last_stamp, bench, name, *shape) for name in (FLOOR, "mpirun")},
+        FLOOR: loop,
+        "the same, over kept connections": partial(loop, *keeping),
+        **({} if config else {"mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}),
     }
 
 
+def over_the_slow_link():
+    with rig(9) as bench, bench.lab.slow_link("node9") as config:
+        shape = 8, 4, bench.script("trivial.py", "stamp()")
+        compare("Start over the slow link: 8 hosts x 4 ranks", "s", contenders(bench, *shape, config=config), 5)
+
+
 def main():
+    over_the_slow_link()
     with rig(8) as bench:
         shape = 8, 4, bench.script("trivial.py", "stamp()")
         peers = {peer: partial(until_last_stamp, bench, peer, *shape) for peer in SLOW_PEERS}

@@ -10,7 +10,7 @@ import time
 from clusterdash.clock import clock
 from clusterdash.engine.main import open_journal
 from clusterdash.engine.supervisor import Supervisor
-from clusterdash.fleet import bootstrap
+from clusterdash.fleet import bundle
 from clusterdash.hosts.model import Host as Listed
 from clusterdash.job.model import Job
 from clusterdash.runs import directory
@@ -92,7 +92,7 @@ class World:
         monkeypatch.setattr(time, "time", lambda: 1.8e9 + self.now)
         monkeypatch.setattr(clock, "_awake", 0.0)
         monkeypatch.setattr(clock, "_ticked_at", 0.0)
-        monkeypatch.setattr(bootstrap, "_bundle", lambda as_bytecode, program: b"")
+        monkeypatch.setattr(bundle, "packed", lambda as_bytecode: b"")
         monkeypatch.setattr(Local, "open", lambda _, host, argv, fresh=False: self._dial(host.name))
         settings = {
             "max_restarts": 1000,

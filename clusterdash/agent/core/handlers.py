@@ -106,15 +106,15 @@ class Handlers:
             self.pinger.watch.forget(request["name"])
         reply(None)
 
-    def do_count_gpus(self, request: orders.Nvml, reply: Reply[int]) -> None:
-        self._loop.in_thread(lambda: telemetry.count_gpus(request["data"]), reply, reply.fail)
+    def do_count_gpus(self, request: orders.Nothing, reply: Reply[int]) -> None:
+        self._loop.in_thread(telemetry.count_gpus, reply, reply.fail)
 
     def do_gpus(self, request: orders.Gpus, reply: Reply[facts.Gpus]) -> None:
         from clusterdash.agent.probes.free_gpus import FreeGpus
 
         gpus = self._gpus = self._gpus or FreeGpus(self._tag)
         gpus.claims.queue(request["ticket"])
-        self._loop.in_thread(lambda: gpus.read(request), lambda found: reply(gpus.answer(request, found)), reply.fail)
+        self._loop.in_thread(gpus.read, lambda found: reply(gpus.answer(request, found)), reply.fail)
 
     def do_release_gpus(self, request: orders.ReleaseGpus, reply: Reply[None]) -> None:
         if self._gpus and request["what"] == "claims":
@@ -123,8 +123,8 @@ class Handlers:
             self._gpus.claims.queue(None)
         reply(None)
 
-    def do_sample(self, request: orders.Nvml, reply: Reply[None]) -> None:
-        self.sampler = self.sampler or telemetry.Sampler(self._loop, request["data"], self._rank_pids)
+    def do_sample(self, request: orders.Nothing, reply: Reply[None]) -> None:
+        self.sampler = self.sampler or telemetry.Sampler(self._loop, self._rank_pids)
         reply(None)
 
     def _rank_pids(self) -> dict[int, int]:
@@ -163,8 +163,8 @@ class Handlers:
                 kept.seek(0)
                 with open(path, "xb") as copy:
                     shutil.copyfileobj(kept, copy)
-        if self.round:
-            site.install(self._directory, self.round.order["data"])
+        if self.round and self.round.site:
+            site.install(self._directory)
 
     def do_start(self, request: orders.Start, reply: Reply[None]) -> None:
         processes.allow_open_files(256 + 8 * len(request["ranks"]))
@@ -249,10 +249,10 @@ class Handlers:
 
         self._loop.in_thread(lambda: examine(request), reply, reply.fail)
 
-    def do_survey(self, request: orders.Nvml, reply: Reply[facts.Readings]) -> None:
+    def do_survey(self, request: orders.Nothing, reply: Reply[facts.Readings]) -> None:
         from clusterdash.agent.probes.survey import Surveyor
 
-        self.surveyor = self.surveyor or Surveyor(self._loop, request["data"])
+        self.surveyor = self.surveyor or Surveyor(self._loop)
         self.surveyor.survey(reply)
 
     def do_end_process(self, request: orders.EndProcess, reply: Reply[None]) -> None:

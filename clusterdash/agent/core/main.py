@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -210,6 +211,8 @@ def main(settings_json: str) -> None:
     settings = json.loads(settings_json)
     with contextlib.suppress(OSError):
         os.setsid()  # what ends the connection's process group must not end us
+    if select.select([0], [], [], 0)[0] and not os.read(0, 1):
+        return  # the engine has given up on this login, and may be trying another
     found = (settings["returning"] or directories.find_directory(settings["tag"])) and _return_to_agent(settings)
     if settings["returning"] and not found:
         os.write(1, wire.message_frame({"type": "no_agent"}))
@@ -231,6 +234,7 @@ def main(settings_json: str) -> None:
             for path in {directory, directories.find_directory(settings["tag"]) or directory}:
                 directories.remove_directory(path)
             guard.dismiss()
+            sys.meta_path[0].save()  # type: ignore[attr-defined]  # loader.py
             if agent:
                 agent.leave_files()
     os._exit(0)  # nothing to flush, and tearing the interpreter down takes longer than all else

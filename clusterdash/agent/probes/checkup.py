@@ -10,6 +10,7 @@ import re
 import resource
 
 from clusterdash.agent.probes.free_gpus import describe
+from clusterdash.agent.probes.host import has_nvidia_driver
 from clusterdash.system import directories, processes
 
 TYPE_CHECKING = False
@@ -35,10 +36,10 @@ def examine(order: orders.Checkup) -> facts.Checkup:
     if order["script"]:
         with contextlib.suppress(OSError), open(os.path.join(order["cwd"], order["script"]), "rb") as script:
             found["script"] = hashlib.sha256(script.read()).hexdigest()[:12]
-    if order["data"]:
+    if has_nvidia_driver():
         from clusterdash.agent.probes.nvidia import load
 
-        nvml = load(order["data"])
+        nvml = load()
         with contextlib.suppress(nvml.NVMLError):
             nvml.nvmlInit()
             found["driver"] = nvml.nvmlSystemGetDriverVersion()

@@ -23,9 +23,9 @@ class FreeGpus:
     def __init__(self, tag: str) -> None:
         self._tag, self.claims = tag, claims.Claims()
 
-    def read(self, order: orders.Gpus) -> facts.Readings:
+    def read(self) -> facts.Readings:
         """May block."""
-        read = gpus.reader(order["data"])
+        read = gpus.reader()
         return read() if read else {}
 
     def answer(self, order: orders.Gpus, reading: facts.Readings) -> facts.Gpus:

@@ -16,6 +16,8 @@ from __future__ import annotations
 import os
 import sys
 
+from clusterdash.agent.probes.host import has_nvidia_driver
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -27,22 +29,22 @@ _SMALL_SHARE = 0.25
 _WORKING = 10  # percent
 
 
-def reader(pynvml_source: bytes) -> Callable[[], Readings] | None:
-    """None if there is nothing to read. `pynvml_source` is empty with no NVIDIA driver. Both calls may block."""
+def reader() -> Callable[[], Readings] | None:
+    """None if there is nothing to read. Both calls may block."""
     if sys.platform == "darwin":
         from clusterdash.agent.probes.apple import Apple
 
         return Apple().read
     # NVIDIA's library may be installed with no driver behind it.
-    if os.path.isdir("/sys/class/kfd") and not (pynvml_source and os.path.exists("/dev/nvidiactl")):
+    if os.path.isdir("/sys/class/kfd") and not (has_nvidia_driver() and os.path.exists("/dev/nvidiactl")):
         from clusterdash.agent.probes.amd import Amd
 
         if (amd := Amd()).nodes:
             return amd.read
-    if pynvml_source:
+    if has_nvidia_driver():
         from clusterdash.agent.probes.nvidia import Nvidia
 
-        return Nvidia(pynvml_source).read
+        return Nvidia().read
     return None
 
 

@@ -51,7 +51,7 @@ def describe(order: orders.Facts) -> facts.HostFacts:
         "hostname": os.uname().nodename,
         "addresses": interfaces.addresses(),
         "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-        "nvidia": _has_nvidia_driver(),
+        "nvidia": has_nvidia_driver(),
         "other_gpus": _gpus_without_nvml(),
         "apple_silicon": os.uname().sysname == "Darwin" and os.uname().machine == "arm64",
         "visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
@@ -73,7 +73,7 @@ def _gpus_without_nvml() -> int:
     return len(Amd().nodes)
 
 
-def _has_nvidia_driver() -> bool:
+def has_nvidia_driver() -> bool:
     try:
         ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:

@@ -2,12 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
-import marshal
-import sys
-import types
-import zlib
-
 from clusterdash.system.processes import libc
 
 TYPE_CHECKING = False
@@ -19,22 +13,18 @@ if TYPE_CHECKING:
 
 # NVML's reasons for a lowered clock, less those that only say "idle" or "as configured".
 _THROTTLES = {"power": 0x04 | 0x80, "heat": 0x20 | 0x40, "hardware": 0x08}
-_loading = _thread.allocate_lock()
 
 
-def load(pynvml_source: bytes) -> Any:
-    with _loading:
-        if "pynvml" not in sys.modules:
-            module = sys.modules["pynvml"] = types.ModuleType("pynvml")
-            compiled = pynvml_source[:1] == b"\0"  # see fleet/readings.py
-            exec(marshal.loads(zlib.decompress(pynvml_source[1:])) if compiled else pynvml_source, vars(module))
-            getattr(libc, "malloc_trim", int)(0)  # compiling it took more memory than all the rest of the agent
-    return sys.modules["pynvml"]
+def load() -> Any:
+    import pynvml
+
+    getattr(libc, "malloc_trim", int)(0)  # compiling it takes more memory than all the rest of the agent
+    return pynvml
 
 
 class Nvidia:
-    def __init__(self, pynvml_source: bytes) -> None:
-        self._nvml = load(pynvml_source)
+    def __init__(self) -> None:
+        self._nvml = load()
         self._started = False
 
     def read(self) -> Readings:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class Surveyor:
     """Reads in a thread, since a driver may never answer."""
 
-    def __init__(self, loop: Loop, pynvml_source: bytes) -> None:
-        self._loop, self._source = loop, pynvml_source
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
         self._load = Load()
         self._read_gpus: Callable[[], Readings] | None = None
         self._waiting: list[Callable[[Readings], None]] = []
@@ -49,7 +49,7 @@ class Surveyor:
 
     def _read(self) -> Readings:
         if not self._read_gpus:
-            self._read_gpus, self._source = gpus.reader(self._source) or (lambda: {"gpu_note": "no GPU"}), b""
+            self._read_gpus = gpus.reader() or (lambda: {"gpu_note": "no GPU"})
         survey = {**self._load.read("."), **self._read_gpus()}
         taken = claims.taken() if "gpus" in survey else {}
         for index, card in enumerate(survey.get("gpus", ())):

@@ -6,6 +6,7 @@ import os
 import time
 
 from clusterdash.agent.core.loop import Loop
+from clusterdash.agent.probes.host import has_nvidia_driver
 from clusterdash.agent.probes.sysfs import read_file
 from clusterdash.errors import HostError
 
@@ -46,10 +47,10 @@ class _Reader:
 
 
 class Sampler:
-    def __init__(self, loop: Loop, pynvml_source: bytes, rank_pids: Callable[[], dict[int, int]]) -> None:
-        """`pynvml_source` is empty on a host with no NVIDIA driver; `rank_pids` gives {pid: rank} of running ranks."""
-        self._loop, self._source, self._rank_pids = loop, pynvml_source, rank_pids
-        self._driver = "NVML" if pynvml_source else "the GPU driver"
+    def __init__(self, loop: Loop, rank_pids: Callable[[], dict[int, int]]) -> None:
+        """`rank_pids` gives {pid: rank} of running ranks."""
+        self._loop, self._rank_pids = loop, rank_pids
+        self._driver = "NVML" if has_nvidia_driver() else "the GPU driver"
         self._ranks: dict[int, int] = {}  # a copy for the threads
         self._host: _Reader | None = None
         self._gpus: _Reader | None = None
@@ -80,7 +81,7 @@ class Sampler:
     def _gpu_reader(self) -> Callable[[], Readings] | None:
         from clusterdash.agent.probes import gpus
 
-        read_gpus, self._source = gpus.reader(self._source), b""
+        read_gpus = gpus.reader()
         if not read_gpus:
             return None
 
@@ -112,11 +113,13 @@ def _parent(pid: int) -> int:
     return int(fields[1]) if fields else 0
 
 
-def count_gpus(pynvml_source: bytes) -> int:
+def count_gpus() -> int:
     """Ask NVML, through the copy of pynvml that the engine sent."""
     from clusterdash.agent.probes.nvidia import load
 
-    nvml = load(pynvml_source)
+    if not has_nvidia_driver():
+        return 0
+    nvml = load()
     try:
         nvml.nvmlInit()
         try:

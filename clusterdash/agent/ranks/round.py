@@ -49,7 +49,7 @@ class Round:
         self.earlier: list[Rank] = []  # of stages that are over; a child of theirs may still print
         self.stdin = StdinFeeder(loop)
         self.stages: Stages | None = None  # once a launcher is called, or was in the last round
-        self.site = site.install(directory, order["data"])
+        self.site = site.install(directory) if order["has_hooks"] else None
         self.ended = self._tie_due = False
         self._adopts_orphans = processes.adopt_orphans()
         self._deadline: float | None = None

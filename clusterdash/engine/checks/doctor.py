@@ -111,7 +111,7 @@ class Doctor:
         facts = await link.request(requests.FACTS({}))
         if needs_beacon(job) or job.via:
             self._listening[link.label] = facts, await link.request(requests.BEACON({}))
-        checkup = await readings.check_up(link, facts, cwd, script)
+        checkup = await readings.check_up(link, cwd, script)
         asked_at = time.time()
         skew = await link.request(requests.TIME({})) - (asked_at + time.time()) / 2
         line = f'for p in {shlex.quote(python)} python3; do "$p" -c {shlex.quote(_VERSIONS)} 2>/dev/null && exit; done'

@@ -12,7 +12,7 @@ from clusterdash.backends.placement import PlacedHost, counts_gpus, device_list,
 from clusterdash.diagnosis.problems import missing_things
 from clusterdash.engine.round.addresses import facts_wanted
 from clusterdash.errors import InputError
-from clusterdash.fleet import bootstrap, readings
+from clusterdash.fleet import bundle, readings
 from clusterdash.fleet.files import upload
 from clusterdash.fleet.link import Link, RequestFailed
 from clusterdash.job.model import Job
@@ -54,12 +54,14 @@ async def inspect(
     described = link.request(requests.FACTS(facts_wanted(job)))
     located = link.request(requests.INSPECT(_wanted(job, private_part)))
     listening = link.request(requests.BEACON({})) if needs_beacon(job) else None
+    counted = link.request(requests.COUNT_GPUS({})) if counts_gpus(job, link.host) else None
     facts, paths, beacon = await described, await located, await listening if listening else None
     if paths["missing"]:
         raise missing_things(job, paths["missing"])
-    placed = (await _place(link, job, facts, paths, picked_gpus))._replace(
+    placed = _place(link, job, facts, paths, await counted if counted else 0, picked_gpus)._replace(
         inside=paths["inside"], nvidia=facts["nvidia"]
     )
+    readings.start_sampling(link)
     wrappers.check(job, placed)
     if backend.probe:
         status, output = await link.request(requests.SHELL({"script": backend.probe, "path": paths["search_path"]}))
@@ -67,7 +69,7 @@ async def inspect(
             raise InputError(*output.strip().split("\n", 1))  # the problem, and on the next line its remedy
         placed = placed._replace(probed=output)
     if backend.probe or job.preload or job.start_method:
-        await upload(link, {**files, "helper.py": bootstrap.helper_script()})
+        await upload(link, {**files, "helper.py": bundle.helper_script()})
     return Inspection(placed, facts, paths, beacon, await _preload(link, job, placed))
 
 
@@ -104,10 +106,8 @@ def _wanted(job: Job, private_part: str) -> orders.Inspect:
     }
 
 
-async def _place(link: Link, job: Job, facts: HostFacts, paths: Paths, picked_gpus: Sequence[str]) -> PlacedHost:
+def _place(link: Link, job: Job, facts: HostFacts, paths: Paths, gpus: int, picked_gpus: Sequence[str]) -> PlacedHost:
     visible = device_list(job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"]))
-    gpus = await readings.count_gpus(link, facts) if counts_gpus(job, link.host) else 0
-    readings.start_sampling(link, facts)
     gpus = gpus or facts["other_gpus"] or int(facts["apple_silicon"] and job.nproc_per_node in ("gpu", "auto"))
     if gpus and visible is not None and not link.host.excluded_devices:
         gpus = len(visible)

@@ -107,10 +107,13 @@ class Preparer:
             hosts, watching = await self._start_statically(), Watching((), False, True)
         else:
             hosts, introductions = await self._introduce()
+            size = len(self._state.participants)
+            reserving = self._reserve_ports(place(run_id, attempt, restarts, hosts[:size]))
+            hosts = await self._with_routes(hosts, introductions)
             homes = {name: one.paths["home"] for name, one in self._inspections.items()}
-            await self._bring_files(hosts[: len(self._state.participants)], homes)
+            await self._bring_files(hosts[:size], homes)
             pinging = self._watch(hosts, introductions)
-            hosts = await self._with_ports(place(run_id, attempt, restarts, hosts[: len(self._state.participants)]))
+            hosts = await self._with_ports(hosts[:size], reserving)
             watching = await pinging()
         placement = place(run_id, attempt, restarts, hosts)
         way = "wrapper" if self._wraps else min(ways)
@@ -144,7 +147,9 @@ class Preparer:
         if job.node_rank is not None:
             hosts = await self._start_statically()
         else:
-            hosts = await self._with_ports(place(run_id, attempt, restarts, (await self._introduce())[0]))
+            hosts, introductions = await self._introduce()
+            reserving = self._reserve_ports(place(run_id, attempt, restarts, hosts))
+            hosts = await self._with_ports(await self._with_routes(hosts, introductions), reserving)
         placement = place(run_id, attempt, restarts, hosts)
         if not job.restarts_given:
             job = job._replace(max_restarts=max(self._state.rules.max_restarts, first.max_restarts))
@@ -163,20 +168,23 @@ class Preparer:
 
     async def prepare_watching(self) -> Watching:
         """For a round whose ranks are running already."""
-        return await self._watch(*await self._introduce())()
+        hosts, introductions = await self._introduce()
+        return await self._watch(await self._with_routes(hosts, introductions), introductions)()
 
     async def _introduce(self) -> tuple[list[PlacedHost], list[Introduction]]:
-        """Find the addresses by which the hosts reach each other."""
         told = await self._exchange(
             "facts", {name: _introduction(one, self._wraps) for name, one in self._inspections.items()}
         )
         introductions = [told[name] for name in self._group]
         self._wraps = any(one.get("wraps") for one in introductions)
-        hosts = [self._placed(name, told[name]["size"], told[name]["ips"]) for name in self._group]
-        if self._backend.needs_addresses(self._job):
-            routes = await self._routes(introductions)
-            hosts = [self._routed(*one) for one in zip(hosts, introductions, routes, strict=True)]
-        return hosts, introductions
+        return [self._placed(name, told[name]["size"], told[name]["ips"]) for name in self._group], introductions
+
+    async def _with_routes(self, hosts: list[PlacedHost], introductions: Sequence[Introduction]) -> list[PlacedHost]:
+        """Find the addresses by which the hosts reach each other."""
+        if not self._backend.needs_addresses(self._job):
+            return hosts
+        routes = await self._routes(introductions)
+        return [self._routed(*one) for one in zip(hosts, introductions, routes, strict=True)]
 
     def _watch(
         self, hosts: Sequence[PlacedHost], introductions: Sequence[Introduction]
@@ -207,16 +215,21 @@ class Preparer:
 
         return result
 
-    async def _with_ports(self, draft: Placement) -> list[PlacedHost]:
+    def _reserve_ports(self, draft: Placement) -> dict[str, Awaitable[list[int]]]:
+        """The requests go out at once, so that they share a round trip with the test of addresses."""
         wanted = {host.label: self._backend.ports(self._job, draft, host) for host in draft.hosts}
+        return {
+            name: link.request(requests.RESERVE_PORTS({"wanted": wanted[name]}))
+            for name, link in self._links.items()
+            if wanted.get(name)
+        }
 
-        async def reserve(name: str) -> list[int]:
-            if not wanted.get(name):
-                return []
-            return await self._links[name].request(requests.RESERVE_PORTS({"wanted": wanted[name]}))
-
-        ports = await self._exchange("ports", await self._on_ours(reserve))
-        return [host._replace(ports=ports[host.label]) for host in draft.hosts]
+    async def _with_ports(
+        self, hosts: Sequence[PlacedHost], reserving: Mapping[str, Awaitable[list[int]]]
+    ) -> list[PlacedHost]:
+        reserved = await on_each(reserving)
+        ports = await self._exchange("ports", {name: reserved.get(name, []) for name in self._links})
+        return [host._replace(ports=ports[host.label]) for host in hosts]
 
     def _placed(self, name: str, size: int, ips: Sequence[str] = ()) -> PlacedHost:
         if name in self._inspections:

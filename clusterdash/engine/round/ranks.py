@@ -13,7 +13,6 @@ from clusterdash.engine.journal import Journal
 from clusterdash.engine.membership.hosts import Hosts
 from clusterdash.engine.round.preparation import Prepared
 from clusterdash.errors import InputError
-from clusterdash.fleet import bootstrap
 from clusterdash.fleet.link import Link, RequestFailed
 from clusterdash.protocol import requests
 from clusterdash.protocol.wire import WRAPPER
@@ -47,8 +46,8 @@ class Ranks:
                 "service": plan.services.get(link.label, {}),
                 "symptoms": signatures.symptoms(),
                 "timeouts": signatures.symptoms("silent"),
+                "has_hooks": True,
                 "signalled_together": link.transport.signals_every_process,
-                "data": bootstrap.site_files(),
                 **prepared.hooks,
             }
             self._hosts.start_ranks(link.label, order).add_done_callback(partial(self._fail_if_refused, order))

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import AsyncIterator, Iterator, Mapping
 
 from clusterdash.errors import HostError
-from clusterdash.fleet import readings
+from clusterdash.fleet import bundle
 from clusterdash.fleet.login import Login, Session
 from clusterdash.hosts.model import Host
 from clusterdash.protocol import wire
@@ -81,7 +81,9 @@ def _program() -> dict[str, bytes]:
     yaml = importlib.util.find_spec("yaml")
     assert yaml and yaml.origin
     ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    return dict(sorted([*_files(ours), *_files(os.path.dirname(yaml.origin)), ("pynvml.py", readings.pynvml_source())]))
+    return dict(
+        sorted([*_files(ours), *_files(os.path.dirname(yaml.origin)), ("pynvml.py", bundle.sources()["pynvml"][1])])
+    )
 
 
 def _files(package: str) -> Iterator[tuple[str, bytes]]:
