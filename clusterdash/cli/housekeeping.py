@@ -30,7 +30,9 @@ def clean(settings: Settings, words: list[str]) -> int:
             (run.state.id, run.state.name, run.state.state, size(used)) for run, used in zip(runs, sizes, strict=True)
         )
     )
-    what = f"{count(len(runs), 'run')} and their logs ({size(sum(sizes))})"
+    has_files = any(copy.has_files for run in runs for copy in run.state.copies.values())
+    also = ", with the files that their pods wrote" * has_files
+    what = f"{count(len(runs), 'run')} and their logs{also} ({size(sum(sizes))})"
     if not settings.get("yes"):
         if not sys.stdin.isatty():
             raise InputError(f"nothing was deleted. Add --yes to delete {what}.")

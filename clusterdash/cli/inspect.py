@@ -81,7 +81,7 @@ def status(settings: Settings, words: list[str]) -> int:
         ("round", f"{summary['round']}; restarts: {state.restarts} of {state.max_restarts}"),
         *([("commit", commit)] if (commit := files.commit(state)) else []),
         ("logs", run.path),
-        *([("files", where)] if (where := files.where(state)) else []),
+        *([("files", where)] if (where := files.where(state, run.path)) else []),
     ]
     print(table(facts), table([("HOST", "ROLE", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
     if state.finished and state.finished.state == "failed":

@@ -16,11 +16,12 @@ from clusterdash.errors import ClusterdashError, HostError, InputError
 from clusterdash.fleet.fleet import Fleet
 from clusterdash.fleet.outputs import list_outputs
 from clusterdash.fleet.pull import Pieces, Source, answer
+from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.job.options import Settings
 from clusterdash.runs import code, directory, events, mirror
 from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RunState
-from clusterdash.runs.views.files import outputs_order, places
+from clusterdash.runs.views.files import WORK, copy_of, outputs_order, places, still_in_pods
 from clusterdash.system.disk import directory_identity
 from clusterdash.system.trees import has_room, is_inside, is_within, leads_out
 from clusterdash.text import count, size, some
@@ -78,13 +79,17 @@ class _Pull:
         self._state, self._target, self._replaces = run.state, target, settings.get("yes", False)
         self._sources: dict[str, Source] = {}
         self._connection = mirror.connection_for(run)
+        self._run_path = run.path
         self._status = 0
 
     async def run(self, hosts: Sequence[str], paths: Sequence[str]) -> int:
         pieces = Pieces()
         fleet = Fleet(self._connection, terminal_prompter, pieces)
+        this_machine = Fleet(ConnectionSettings("local", sys.executable), None, pieces)
         try:
-            answers = await asyncio.gather(*(self._list(fleet, pieces, host, paths) for host in hosts))
+            answers = await asyncio.gather(
+                *(self._list(this_machine if self._copy(host) else fleet, pieces, host, paths) for host in hosts)
+            )
             listed = {host: outputs for host, outputs in zip(hosts, answers, strict=True) if outputs}
             if not listed:
                 return 1
@@ -100,13 +105,24 @@ class _Pull:
                 say(f"{self._target} has all of the run's files" if chosen else "the run has written no files")
             return self._status
         finally:
-            await fleet.close()
+            await asyncio.gather(fleet.close(), this_machine.close())
+
+    def _copy(self, host: str) -> str:
+        """Once a pod has been deleted: the run directory's copy of its working directory."""
+        state = self._state
+        if not (state.job.pods and state.finished) or host in still_in_pods(state):
+            return ""
+        os.makedirs(path := os.path.join(copy_of(self._run_path, host), WORK), exist_ok=True)
+        return path
 
     async def _list(self, fleet: Fleet, pieces: Pieces, host: str, paths: Sequence[str]) -> Outputs | None:
         link, patience = fleet.add(host, self._state.listed(host)), self._state.job.connect_timeout
         try:
             await link.connect()
-            listed = await answer(link, list_outputs(link, outputs_order(self._state, host, paths)), patience)
+            order = outputs_order(self._state, host, paths)
+            if copy := self._copy(host):
+                order.update({"project": WORK, "home": copy, "own": "", "shared": False})
+            listed = await answer(link, list_outputs(link, order), patience)
         except HostError as error:
             self._complain(f"nothing is fetched from {host}: {error}")
             return None

@@ -52,7 +52,7 @@ class Supervisor:
         self._secrets = JobSecrets(self._state, job)
         self.bugs = Bugs(journal, self._secrets)
         listeners = Listeners.of_run(journal.run.path)
-        settings = connection_settings(job or self._state.job)
+        settings = connection_settings(job or self._state.job)._replace(run_token=self._state.created.token)
         settings = (
             settings._replace(listeners=listeners.path) if self._state.job.via and listeners.exist() else settings
         )

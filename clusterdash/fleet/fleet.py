@@ -42,7 +42,7 @@ class Fleet:
         await asyncio.gather(*(link.close() for link in self.links.values()))
         await self.provider.release()
         self._ticker.cancel()
-        return [label for label, link in self.links.items() if link.may_have_agent]
+        return [label for label, link in self.links.items() if link.may_have_agent or label in self.provider.unreleased]
 
     async def _keep_time(self) -> None:
         while True:

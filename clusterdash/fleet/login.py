@@ -90,7 +90,7 @@ class Login:
     ) -> Session:
         host, timeout, sent = self._host, self._provider.settings.connect_timeout, False
         try:
-            self.machine = await self._provider.acquire(host)
+            self.machine = await (self._provider.find_again if fresh else self._provider.acquire)(host)
             async with await self.transport.gate(host):
                 connection = self._connection = await self.transport.open(host, bootstrap.ARGV, fresh=fresh)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)

@@ -3,8 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from clusterdash.tuples import NamedTuple
+
+
+class Pods(TypedDict):
+    """Under Kubernetes. It is fixed at the launch, so that a later change of kubectl's context misleads nothing."""
+
+    kubeconfig: str
+    context: str
+    namespace: str
+    manifest: dict[str, Any]  # of each pod, less its name
 
 
 class ConnectionSettings(NamedTuple):
@@ -22,6 +32,8 @@ class ConnectionSettings(NamedTuple):
     ssh_key: str | None = None  # a private key's text
     ssh_keep: float = 60.0
     slurm_job: str | None = None
+    pods: Pods | None = None
+    run_token: str = ""  # marks what a provider has made for one run
     ray_resources: Mapping[str, float] = {}
     ray_timeout: float = 100.0
     image: str | None = None

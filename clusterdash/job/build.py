@@ -86,7 +86,7 @@ def build_job(
     for name in ("MASTER_ADDR", "MASTER_PORT"):
         if name in env:
             fields.setdefault(name.lower(), _from_variable(name, env[name]))
-    for key in ("ssh_config", "ssh_identity"):
+    for key in ("ssh_config", "ssh_identity", "pod_template"):
         if key in fields:
             fields[key] = _existing_file(key, fields[key])
     if environ.get("CI"):

@@ -30,6 +30,7 @@ def connection_settings(job: Job | MaskedJob) -> ConnectionSettings:
         ssh_key=job.ssh_key if isinstance(job, Job) else os.environ.get(KEY_VARIABLE),
         ssh_keep=job.ssh_keep,
         slurm_job=job.slurm_job,
+        pods=job.pods,
         ray_resources=job.ray_resources,
         ray_timeout=job.ray_timeout,
         image=job.image,

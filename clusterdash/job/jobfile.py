@@ -14,7 +14,7 @@ from clusterdash.files import read_text
 from clusterdash.hosts.read import parse_list
 from clusterdash.job.options import OPTIONS, Settings
 
-_LOCAL_PATHS = ("hostfile", "log_dir", "ssh_config", "ssh_identity", "cwd")
+_LOCAL_PATHS = ("hostfile", "log_dir", "ssh_config", "ssh_identity", "cwd", "pod_template")
 _COMMA_LISTS = ("hosts", "include", "exclude", "ranks", "stdin", "network_interfaces")
 
 
@@ -25,7 +25,7 @@ class _Misplaced(InputError):
 
 
 def read_job_file(path: str) -> Settings:
-    root = _compose(read_text(path, "job file"), path)
+    root = compose(read_text(path, "job file"), path)
     if root is None:
         return {}
     settings: Settings = {}
@@ -51,7 +51,7 @@ def read_job_file(path: str) -> Settings:
     return settings
 
 
-def _compose(text: str, path: str) -> yaml.Node | None:
+def compose(text: str, path: str) -> yaml.Node | None:
     """Nodes, not values: they keep their lines, `2:4` and `no` stay text, and aliases are never multiplied out."""
     try:
         root: yaml.Node | None = yaml.compose(text, Loader=yaml.BaseLoader)

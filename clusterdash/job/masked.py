@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clusterdash.hosts.connection import Pods
 from clusterdash.hosts.model import Host
 
 
@@ -50,6 +51,7 @@ class MaskedJob:
     hang_timeout: float | None
     unattended_timeout: float | None
 
+    pods: Pods | None = None
     via: str | None = None
     transport: str | None
     ssh_config: str | None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from clusterdash.hosts.connection import Pods
 from clusterdash.hosts.model import Host
 from clusterdash.tuples import NamedTuple
 
@@ -63,6 +64,12 @@ class Job(NamedTuple):
     ray_timeout: float = 100.0
     image: str | None = None
     mounts: Sequence[str] = ()  # as --mount gives them
+    kube_context: str | None = None
+    namespace: str | None = None
+    pod_gpus: int | None = None
+    pod_template: str | None = None
+    pod_keep: int = 72 * 3600
+    pods: Pods | None = None  # what those come to at the launch
     sync: bool = False
     sync_limit: int = 256  # MiB
     sync_include: Sequence[str] = ()

@@ -13,7 +13,7 @@ from clusterdash.tuples import NamedTuple
 Settings = dict[str, Any]  # parsed values by Option.key, holding only what the user gave
 
 BACKENDS = ("torch", "deepspeed", "horovod", "ring", "nccl", "jaccl", "jaccl-ring", "mpi", "none")
-TRANSPORTS = ("ssh", "paramiko", "slurm", "ray", "local")
+TRANSPORTS = ("ssh", "paramiko", "slurm", "ray", "kubernetes", "local")
 
 
 class Option(NamedTuple):
@@ -66,7 +66,9 @@ GROUPS = {
     "hosts": [
         Option("include", "SPEC", values.text, "only these hosts or GPUs, such as a@b:0,2"),
         Option("exclude", "SPEC", values.text, "all but these hosts or GPUs"),
-        Option("transport", "NAME", _transport, "ssh, paramiko, slurm, ray, local, or a command with {host} in it"),
+        Option(
+            "transport", "NAME", _transport, "ssh, paramiko, slurm, ray, kubernetes, local, or a command with {host}"
+        ),
         Option("via", "HOST", _one_host, "run the engine there, so that the job needs no laptop"),
         switch("sync", "send this directory to hosts that do not share it"),
         Option("sync-limit", "MIB", values.whole_number(1, 1 << 16), "the most that --sync sends (default 256)"),
@@ -84,6 +86,13 @@ GROUPS = {
     "containers": [
         Option("image", "IMAGE", values.image, "run in a container of this image on each host, with its Python"),
         Option("mount", "SRC:DST[:ro]", values.mount, "also mount this path of the host", repeats=True),
+    ],
+    "Kubernetes": [
+        Option("kube-context", "NAME", values.text, "kubectl's context (default: the current one)"),
+        Option("namespace", "NAME", values.text, "where the pods go (default: the context's)"),
+        Option("pod-gpus", "N", values.whole_number(0, 1024), "GPUs for each pod (default: one for each rank)"),
+        Option("pod-template", "FILE", values.text, "a Pod in YAML, for all other settings"),
+        Option("pod-keep", "S", values.whole_number(10, 10**8), "idle pods wait this long for you (default: 3 days)"),
     ],
     "GPUs that others use too": [
         switch("wait", "wait until the GPUs are free"),

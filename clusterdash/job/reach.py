@@ -14,9 +14,17 @@ from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
 from clusterdash.job.secrets import mask_line
 
+_ONLY_FOR_PODS = ("kube_context", "namespace", "pod_gpus", "pod_template", "pod_keep")
+
 
 def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
     """Add what follows from the surroundings, before the hosts are read."""
+    if settings.get("transport") == "kubernetes":
+        from clusterdash.job.pods import with_hosts
+
+        return with_hosts(settings)
+    if stray := next((key for key in _ONLY_FOR_PODS if key in settings), None):
+        raise InputError(f"--{stray.replace('_', '-')} goes with --transport kubernetes.")
     unlisted = not settings.keys() & {"hosts", "hostfile", "host_discovery_script"}
     if unlisted and "via" in settings:
         settings, unlisted = {**settings, "hosts": settings["via"]}, False
@@ -56,6 +64,10 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
             raise InputError(
                 "--transport ray needs Ray beside clusterdash, in the cluster's version. Install the extra `ray`."
             )
+    if job.transport == "kubernetes":
+        from clusterdash.job.pods import with_pods
+
+        job = with_pods(job, environ)
     if job.sync:
         job = _for_sync(job)
     elif job.sync_include:

@@ -15,7 +15,8 @@ from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, Option, Settings
 from clusterdash.text import fold_numbers
 
-_PATHS = ("hostfile", "log_dir", "ssh_config", "ssh_identity", "cwd")  # a job file's are relative to the file
+# A job file's are relative to the file.
+_PATHS = ("hostfile", "log_dir", "ssh_config", "ssh_identity", "cwd", "pod_template")
 
 
 def spell(option: Option, value: Any) -> str:

@@ -12,4 +12,8 @@ def load(settings: ConnectionSettings, prompter: Prompter | None) -> Provider:
         from clusterdash.providers.ray import Ray
 
         return Ray(settings, prompter)
+    if settings.pods:
+        from clusterdash.providers.kubernetes import Kubernetes
+
+        return Kubernetes(settings, prompter)
     return Provider(settings, prompter)

@@ -10,12 +10,38 @@ from clusterdash.hosts.model import Host
 from clusterdash.transports.base import Prompter, Transport
 
 
+class Owner:
+    """The run that machines are held for. As it is, this serves one that has ended."""
+
+    is_resumed = True  # an earlier engine may have left machines
+
+    def say(self, text: str) -> None:
+        """Tell the user, once."""
+
+    def hosts(self) -> set[str]:
+        return set()
+
+    def is_launching(self) -> bool:
+        """Whether no rank has run yet."""
+        return False
+
+    def can_replace(self, host: str) -> bool:
+        """Whether its ranks are known not to be at work."""
+        return True
+
+    def how_long_it_waits(self) -> str:
+        """For hosts that have not come, in words. Empty if the job runs without them."""
+        return ""
+
+
 class Provider:
     """As it is, this serves machines that the user has listed: there is nothing to acquire."""
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         self.settings, self.prompter = settings, prompter
         self._transports: dict[str, Transport] = {}
+        self.owner: Owner | None = None
+        self.unreleased: set[str] = set()  # hosts that `release` is to keep; afterwards also those it could not free
 
     def transport(self, host: Host) -> Transport:
         """Hosts of one kind share the object."""
@@ -32,6 +58,13 @@ class Provider:
         Returns the machine's name, if it was the provider that chose it.
         """
         return None
+
+    async def find_again(self, host: Host) -> str | None:
+        """In place of `acquire`, when we return to an agent. Another machine would be of no use."""
+        return await self.acquire(host)
+
+    async def give_back(self, host: Host) -> None:
+        """One machine, which has left the run."""
 
     async def release(self) -> None:
         """Give all machines back."""

@@ -19,6 +19,7 @@ Role = Literal["participant", "waiting", "spare", "dead", ""]
 Cause = Literal["failure", "shrink", "grow", "request", ""]  # why a round ends
 StopReason = Literal["interrupted", "stopped", "abandoned"]  # why the run does
 Outcome = Literal["succeeded", "failed", "stopped"]
+CopyState = Literal["behind", "whole", "lost", "in the pod"]  # the last two tell of the newest files
 # Unreachable: by us. Suspect: by its peers too.
 Contact = Literal["connecting", "ready", "unreachable", "suspect", "lost", "failed", "removed"]
 
@@ -121,6 +122,15 @@ class FilesPlaced(NamedTuple):
     home: str
     shared: bool  # it is the user's own directory
     own: str = ""  # the run's own directory, where outputs stay if the home is read-only
+
+
+class FilesCopied(NamedTuple):
+    """How the run directory's copy of a pod's files stands."""
+
+    host: str
+    machine: str  # the pod that it is a copy of
+    state: CopyState
+    has_files: bool
 
 
 class DirectoriesDiffer(NamedTuple):
@@ -303,6 +313,7 @@ Event = (
     | GpusPicked
     | CodeRecorded
     | FilesPlaced
+    | FilesCopied
     | DirectoriesDiffer
     | AttemptStarted
     | LauncherCalled

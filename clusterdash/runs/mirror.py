@@ -35,7 +35,7 @@ def source_of(run_path: str) -> Source | None:
 
 def connection_for(run: Run) -> ConnectionSettings:
     """How this machine logs in to the run's hosts."""
-    settings = connection_settings(run.state.job)
+    settings = connection_settings(run.state.job)._replace(run_token=run.state.created.token)
     return source.connection._replace(ssh_key=settings.ssh_key) if (source := source_of(run.path)) else settings
 
 

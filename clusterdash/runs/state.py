@@ -179,6 +179,7 @@ class RunState:
         self.picked_gpus: Mapping[str, Sequence[str]] | None = None
         self.code: events.CodeRecorded | None = None
         self.places: dict[str, events.FilesPlaced] = {}
+        self.copies: dict[str, events.FilesCopied] = {}
         self.apart: set[str] = set()  # hosts that do not see rank 0's files
         self.stopping: events.Stopping | None = None
         self.kill_at = 0.0
@@ -330,6 +331,8 @@ class RunState:
                 )
             case events.CodeRecorded():
                 self.code = event
+            case events.FilesCopied():
+                self.copies[event.host] = event
             case events.FilesPlaced():
                 self.places[event.host] = event
             case events.DirectoriesDiffer():

@@ -49,6 +49,8 @@ def of_job(job: Job | MaskedJob) -> Cluster:
     connection = connection_settings(job)
     if connection.transport == "ray":
         raise InputError("top would have to reserve Ray's nodes to look at them. Name them for ssh, with --hosts.")
+    if connection.pods:
+        raise InputError("top cannot look at a Kubernetes cluster. The run's own screen shows the GPUs of its pods.")
     reaching = {key: getattr(job, key) for key in ("transport", "ssh_config", "ssh_port", "ssh_identity")}
     reaching["ssh_option"] = list(job.ssh_options)
     return Cluster(job.hosts, connection, {key: value for key, value in reaching.items() if value})

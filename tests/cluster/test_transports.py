@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import CLUSTERDASH, by_rank, wait_for
-from tests.lab import FRAMEWORK_PYTHON, SCRIPT, Lab
+from tests.kube import TWO_PODS, Kube
+from tests.lab import FRAMEWORK_PYTHON, FRAMEWORKS_MOUNT, SCRIPT, Lab
 
 RAY = str(Path(sys.executable).with_name("ray"))
 RAY_ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
@@ -71,12 +72,15 @@ def prepare(transport, lab, user):
     if transport == "ray":
         start_ray(lab, user)
         return ("--transport", "ray", "--nnodes", "2", "--nproc-per-node", "1")
+    if transport == "kubernetes":
+        Kube(lab).admit(user)
+        return (*TWO_PODS, "--mount", FRAMEWORKS_MOUNT, "--mount", f"{user.cwd}:{user.cwd}")
     if transport == "command":
         return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
     return ("--transport", transport, *TWO)
 
 
-@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command"])
+@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "kubernetes", "command"])
 def reached(request):
     """A lab, a user and the options for one transport. Slurm and Ray are too slow to start for each test."""
     with Lab(4, rough=True) as lab, lab.login() as user:

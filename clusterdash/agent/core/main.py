@@ -20,7 +20,7 @@ from clusterdash.agent.probes.login import log_in, log_out
 from clusterdash.agent.ranks.round import Round
 from clusterdash.errors import HostError
 from clusterdash.protocol import VERSION, wire
-from clusterdash.system import directories, processes, sockets
+from clusterdash.system import directories, pod, processes, sockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _WAIT_IDLE = 60.0  # for an absent engine, with nothing of the user's to hand over
 _WAIT_CUT_OFF = 3600.0  # the job has gone on without this host
 _WAIT_WITH_RESULTS = 72 * 3600.0  # a laptop may stay shut for a weekend
+_HEARD_LATELY = 3.0
 _GATHER = 0.002
 _DIRECTORY_COMES_BACK = 3.0
 
@@ -44,6 +45,8 @@ class Agent:
         self._channel = Channel(self._loop, self._outbox, self._on_request)
         self._host = Handlers(self._loop, self._channel, self._outbox, guard, settings["tag"], directory, self._beat)
         self._tied_to = int(os.environ.get("CLUSTERDASH_TIED_TO", 0))  # a process that holds the host for us
+        self._pod = pod.FirstProcess()
+        self._ranks_ran_at = time.monotonic()
         self._last_request = 0
         self._dismissed = False  # no engine will want what is left
         self._cleaning_up = False  # a wrapper is
@@ -135,7 +138,11 @@ class Agent:
         if (limit is not None and unattended_for > limit) or (self._tied_to and not processes.exists(self._tied_to)):
             self._terminated()
         if self._host.round and not self._host.round.ended and (self._host.round.running or self._host.round.stopping):
+            self._ranks_ran_at = time.monotonic()
+            self._pod.keep_pod(has_had_ranks=True)
             return
+        if alone_for < _HEARD_LATELY:
+            self._pod.keep_pod(has_had_ranks=bool(self._host.round))
         if self._dismissed and self._host.round and self._host.stages and self._host.stages.kept:
             self._cleaning_up = True
             order: orders.EndWrapper = {"failed": False, "grace": self._host.round.grace}
@@ -145,11 +152,12 @@ class Agent:
         holds_nothing = not self._last_request or self._host.surveyor
         if self._dismissed or (holds_nothing and not self._channel.connected):
             self._done = self._outbox.empty or not self._channel.connected or alone_for > 5
+        elif watch and watch.must_kill:
+            self._done = alone_for > _WAIT_CUT_OFF
+        elif self._host.round:
+            self._done = min(alone_for, time.monotonic() - self._ranks_ran_at) > _WAIT_WITH_RESULTS
         else:
-            cut_off = watch and watch.must_kill
-            self._done = alone_for > (
-                _WAIT_CUT_OFF if cut_off else _WAIT_WITH_RESULTS if self._host.round else _WAIT_IDLE
-            )
+            self._done = alone_for > _WAIT_IDLE
 
     def _keep_home(self) -> None:
         if old := self._home.restore():
@@ -194,6 +202,9 @@ class Agent:
             return
         self._last_request = request["id"]
         self._keep_home()
+        if request["type"] == "start":
+            self._pod.pass_on_eviction()
+            self._pod.keep_pod(has_had_ranks=True)
         reply = Replier(self._outbox, self._bugs, request["id"])
         if request["type"] == "quit":
             self._done = True  # `main` kills whatever is left

@@ -8,6 +8,8 @@ import json
 import os
 from collections.abc import Iterator
 
+from clusterdash.system import pod
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 def project_path(project: str) -> str:
     """Of the project's copy. Its records lie beside it, under the same name with an ending."""
+    if in_pod := os.environ.get(pod.VARIABLE):  # its user may have no home
+        return os.path.join(in_pod, "sync", project)
     data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     return os.path.join(data_home, "clusterdash", "sync", project)
 

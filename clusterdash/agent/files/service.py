@@ -67,6 +67,10 @@ class Files:
             if self._workplace:  # the run's own agent, before a round
                 self._workplace.update()
                 self._listed = self._workplace.listed(order["most"])
+            elif home == "/":  # of a pod
+                from clusterdash.agent.files.pod_disk import written
+
+                self._listed = outputs.listed(written(), None)
             else:
                 outputs.note_made(clear_abandoned(order["project"], home, order["shared"]))
                 if order.get("own"):

@@ -18,6 +18,7 @@ from clusterdash.engine.journal import Journal
 from clusterdash.engine.membership import host
 from clusterdash.engine.membership.host import OurHost
 from clusterdash.engine.membership.inspection import inspect, look_ahead
+from clusterdash.engine.membership.owner import RunAsOwner
 from clusterdash.engine.secrets import JobSecrets
 from clusterdash.engine.snapshot import Contact
 from clusterdash.errors import ClusterdashError, InputError
@@ -34,6 +35,7 @@ from clusterdash.text import PROMPTS
 from clusterdash.transports.base import Prompter
 
 if TYPE_CHECKING:
+    from clusterdash.engine.files.copies import Copies
     from clusterdash.protocol import orders
     from clusterdash.protocol.facts import Readings
 
@@ -62,6 +64,7 @@ class Hosts(Listener):
         epoch = self._state.engine.epoch if self._state.engine else 0
         self.fleet = Fleet(settings, prompter, self, epoch)
         self.fleet.on_tick = self._tick
+        self.fleet.provider.owner = RunAsOwner(journal, is_resumed=bool(epoch))
         self.ours: dict[str, OurHost] = {}
         self.gpus = Taker(journal, self.fleet.links)
         self.picker = Picker(journal, self.gpus, self.ours)
@@ -70,6 +73,11 @@ class Hosts(Listener):
         self.gives_up_output = False  # that is still on the hosts when the run ends
         self._behind_for = 0  # ticks
         self.run_files = RunFiles(journal, self.fleet.links)
+        self._copies: Copies | None = None
+        if settings.pods:
+            from clusterdash.engine.files import copies
+
+            self._copies = copies.Copies(journal, settings)
         self.store_lag: Callable[[], float] = lambda: 0.0
         self._inherited = set(self._state.hosts) if epoch else set()  # where an earlier engine may have left an agent
         self._has_files: set[str] = set()  # hosts whose agent an earlier engine had inspected
@@ -117,6 +125,8 @@ class Hosts(Listener):
             await cancel(getting_ready)
             await self._journal.until(lambda: not link.owes_output(self._state.job.heartbeat_timeout))
             await link.close()
+            if not self._copies or await self._copies.rescue(name):
+                await self.fleet.provider.give_back(link.host)
             if not link.may_have_agent and self._state.hosts[name].state == "removed":
                 self._journal.record(events.HostDismissed(name))
 
@@ -155,6 +165,8 @@ class Hosts(Listener):
         await self._journal.until(lambda: self.gives_up_output or not any(map(self._owes_output, links)))
         late.cancel()
         await self.run_files.close()
+        if self._copies:
+            self.fleet.provider.unreleased = await self._copies.finish(lambda: self.gives_up_output, outcome)
         unconfirmed = set(await self.fleet.close())
         if self._state.job.gpus:  # on a host that was not picked, an idle agent leaves by itself
             unconfirmed &= set(self._state.picked_gpus or ())
@@ -271,6 +283,8 @@ class Hosts(Listener):
         try:
             if closing:
                 await asyncio.wait([closing])
+            if self._copies and link.state == "lost":
+                await self._copies.rescue(link.label)
             await link.connect()
             # The policy replaces an agent of another version, once its ranks have ended.
             while not (job := self._secrets.job) or not link.directory or link.other_version:
@@ -283,6 +297,8 @@ class Hosts(Listener):
                 await self.picker.watch(link, job)
             picked = (self._state.picked_gpus or {}).get(link.label, ())
             found = await inspect(link, job, self._secrets.private_part, self._files, sync, picked)
+            if self._copies:
+                await self._copies.restore(link)
             if job.elastic and self.ours[link.label].attempt is None:  # it must not end a round, only to be refused
                 await self.gpus.check(job, link.label, found)
         except ClusterdashError as error:

@@ -21,7 +21,13 @@ def from_log(run: RunState) -> State:
     fewest, most = job.nnodes or [len(job.record["hosts"])] * 2
     shared = bool(job.rdzv_endpoint)
     rules = Rules(
-        fewest, most, job.max_restarts, job.world_sizes, job.allow_rank0_move, shared, shared or job.discovers_hosts
+        fewest,
+        most,
+        job.max_restarts,
+        job.world_sizes,
+        job.allow_rank0_move,
+        shared,
+        shared or job.discovers_hosts or bool(job.pods),
     )
     return saving.restore(State(rules, exact_budget=job.restarts_given), run.saved_rendezvous)
 

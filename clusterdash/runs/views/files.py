@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from clusterdash.text import some
 if TYPE_CHECKING:
     from clusterdash.protocol import orders
 
+WORK, ELSEWHERE = "work", "elsewhere"  # in the copy of a pod's files: its working directory, and the rest
 _CHANGED = {True: ", with uncommitted changes", False: "", None: " (git was too slow to tell of changes)"}
 
 
@@ -27,8 +29,30 @@ def places(state: RunState) -> list[events.FilesPlaced]:
     return [state.places[host] for host in hosts if host in state.places]
 
 
-def where(state: RunState) -> str:
-    """Where the run's files are, and how to get them. Empty without --sync."""
+def copy_of(run_path: str, host: str = "") -> str:
+    return os.path.join(run_path, "files", host)
+
+
+def still_in_pods(state: RunState) -> list[str]:
+    return [host for host, copy in state.copies.items() if copy.state == "in the pod"]
+
+
+def _where_of_pods(state: RunState, run_path: str) -> str:
+    fetch = f"clusterdash pull {state.id}"
+    if hosts := still_in_pods(state):
+        return (
+            f"still in {fold(hosts)}. Fetch them: {fetch} --to DIR. Then delete the pods: clusterdash stop {state.id}"
+        )
+    if not any(copy.has_files for copy in state.copies.values()):
+        return ""
+    how = f". To have them in your directory: {fetch}" * bool(places(state))
+    return f"in {copy_of(run_path) if state.finished else 'its pods'}{how}"
+
+
+def where(state: RunState, run_path: str) -> str:
+    """Where the run's files are, and how to get them. Empty without --sync or pods."""
+    if state.job.pods:
+        return _where_of_pods(state, run_path)
     if not (found := places(state)):
         return ""
     first = found[0]
@@ -62,5 +86,20 @@ def outputs_order(state: RunState, host: str, paths: Sequence[str] = (), most: i
         "shared": place.shared,
         "paths": paths,
         "most": most,
+        "offset": 0,
+    }
+
+
+def order_for(state: RunState, home: str) -> orders.ListOutputs:
+    """For all that is no code in a directory of ours. In a pod, / stands for what was written on its own disk."""
+    project = state.code.project if state.code and home != "/" else ELSEWHERE
+    return {
+        "project": project,
+        "run": state.id,
+        "home": home,
+        "own": "",
+        "shared": home == "/",
+        "paths": (),
+        "most": None,
         "offset": 0,
     }

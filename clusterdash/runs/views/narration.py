@@ -168,9 +168,9 @@ def final_report(run: Run) -> str:
         lines.append(f"  {count(state.lost_bytes, 'byte')} of output {why}")
     if state.internal_error:
         lines.append(f"  clusterdash itself had a bug during this run. Please report it, with {run.engine_log_path}")
-    if state.unconfirmed:
+    if state.unconfirmed and not files.still_in_pods(state):
         lines.append(f"  could not confirm that all processes are gone on {fold(state.unconfirmed)}")
         lines.append(f"  to try again: clusterdash stop {state.id}")
-    if where := files.where(state):
+    if where := files.where(state, run.path):
         lines.append(f"  its files are {where}")
     return plain("\n".join(lines))
