@@ -63,6 +63,9 @@ class Provider:
         """In place of `acquire`, when we return to an agent. Another machine would be of no use."""
         return await self.acquire(host)
 
+    async def explain_leaving(self, host: Host) -> None:
+        """Something has told the host's agent to end. Tell the owner what, if that can be learnt."""
+
     async def give_back(self, host: Host) -> None:
         """One machine, which has left the run."""
 

@@ -76,9 +76,13 @@ class Kubernetes(Provider):
             raise Refused(Refusal(f"its node {pod.node} is lost", gone=True))
         if not pod.is_running:
             raise Refused(Refusal(pod.end or "its pod has not started", gone=True))
-        if pod.removal and self.owner:
-            self.owner.say(f"{host.name} is leaving {pod.node}: {pod.removal}")
         return self._machine(host.name)
+
+    async def explain_leaving(self, host: Host) -> None:
+        with contextlib.suppress(Refused):
+            await self._list()
+        if self.owner and (pod := self._pod_of(host.name)) and pod.removal:
+            self.owner.say(f"{host.name} has to leave {pod.node}: {pod.removal}")
 
     async def give_back(self, host: Host) -> None:
         self._starting.pop(host.name, None)

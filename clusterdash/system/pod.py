@@ -10,16 +10,18 @@ import time
 VARIABLE, DIRECTORY = "CLUSTERDASH_POD", "/clusterdash"  # the variable names the directory, which is a volume
 BEGAN = f"{DIRECTORY}/began"  # an empty file, as old as the container
 UNUSED = "unused"  # the last message of a pod that has ended itself
+SAY_COPIED = "kill -HUP 1"
 _KEEP_WITHOUT_RANKS = 600
 _SIGNAL_EVERY = 2.0
 # A shell reaps orphans while it waits. SIGUSR1 says that the pod is in use, and SIGUSR2 that it has had ranks too.
-# An eviction signals only this process. It tells the agent, and stays so that the engine can copy the pod's files.
+# An eviction signals only this process. It tells the agent, and stays until the pod's files are copied.
 # Kubernetes leaves $((...)) alone, since it names no variable.
 _SCRIPT = f"""\
 trap 'idle=0' USR1
 trap 'idle=0 limit=$2' USR2
-trap 'read agent <{DIRECTORY}/agent && kill $agent || exit 0' TERM
-idle=0 limit=$1
+trap 'read agent <{DIRECTORY}/agent && kill $agent || exit 0; evicted=1' TERM
+trap '[ $evicted = 0 ] || {{ sleep 0.3; exit 0; }}' HUP
+idle=0 limit=$1 evicted=0
 : >{BEGAN}
 while [ $idle -le $limit ]; do sleep 3 & wait $! && idle=$((idle + 3)); done
 echo {UNUSED} >/dev/termination-log

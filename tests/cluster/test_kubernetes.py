@@ -118,12 +118,13 @@ def evict(kube, name):
     kube("create", "--raw", f"/api/v1/namespaces/{NAMESPACE}/pods/{name}/eviction", "-f", str(path))
 
 
-def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user):
-    client = user.start(*TWO_PODS, "--max-restarts", "1", user.script(RESUMES), "--saves")
-    client.expect("resumed from 0", 2)
+@pytest.mark.parametrize("pods", [1, 2])
+def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user, pods):
+    client = user.start(*TWO_PODS, "--nnodes", str(pods), "--max-restarts", "1", user.script(RESUMES), "--saves")
+    client.expect("resumed from 0", pods)
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 0, client.stderr
-    assert client.stdout.count("resumed from 1") == 2 and "was evicted" in client.stderr
+    assert client.stdout.count("resumed from 1") == pods and "was evicted" in client.stderr
 
 
 def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint(kube, user):
@@ -177,6 +178,15 @@ def test_only_an_idle_pod_ends_itself_when_nobody_comes(kube, user):
     assert kube.pod("pod-1")["status"]["phase"] == "Running"
     said = user.run("attach", status=1).stderr
     assert "--pod-keep" in said and "are lost" in said
+
+
+def test_a_pod_that_is_scaled_away_is_deleted(kube, user):
+    client = user.start(*TWO_PODS, "--nnodes", "1:2", user.script(WAITS))
+    client.expect("ready", 2)
+    user.run("scale", "--remove", "pod-2")
+    wait_for(lambda: len(kube.pods()) == 1)
+    go(kube, "pod-1")
+    assert client.wait() == 0
 
 
 def test_orphans_are_reaped(kube, user):

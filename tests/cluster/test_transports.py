@@ -73,7 +73,8 @@ def prepare(transport, lab, user):
         start_ray(lab, user)
         return ("--transport", "ray", "--nnodes", "2", "--nproc-per-node", "1")
     if transport == "kubernetes":
-        Kube(lab).admit(user)
+        (kube := Kube(lab)).admit(user)
+        kube("cordon", *lab.hosts[2:])
         return (*TWO_PODS, "--mount", FRAMEWORKS_MOUNT, "--mount", f"{user.cwd}:{user.cwd}")
     if transport == "command":
         return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
@@ -91,7 +92,8 @@ class TestEveryTransport:
     def test_ddp_trains(self, reached):
         _, user, reach = reached
         lines = by_rank(user.run(*reach, user.program("ddp.py")).stdout)
-        assert sorted(line[0].split()[:2] for line in lines.values()) == [["node1", "sum=3"], ["node2", "sum=3"]]
+        host = "pod-" if "kubernetes" in reach else "node"
+        assert sorted(line[0].split()[:2] for line in lines.values()) == [[f"{host}{n}", "sum=3"] for n in (1, 2)]
 
     def test_binary_input_and_output_are_kept_exactly(self, reached):
         _, user, reach = reached
@@ -117,7 +119,7 @@ class TestEveryTransport:
         wait_for(lambda: not ours(lab), 10, lambda: ours(lab))  # an earlier run's agent would be taken for this one's
         client = user.start(*reach, "--heartbeat-timeout", "1", user.program("pulse.py"))
         client.expect("beat 3\n", 2)
-        (agent,) = [str(pid) for pid, line in lab.processes("node2").items() if "clusterdash-agent" in line]
+        agent = str(min(pid for pid, line in lab.processes("node2").items() if "clusterdash-agent" in line))
         lab("on", "node2", "kill", "-STOP", agent)
         client.expect("nobody hears it; waiting")
         wait_for(lambda: sum("clusterdash-agent" in line for line in lab.processes("node2").values()) > 1)

@@ -17,9 +17,11 @@ from clusterdash.fleet.link import Link
 from clusterdash.fleet.outputs import list_outputs
 from clusterdash.fleet.pull import Pieces, Source, answer
 from clusterdash.hosts.connection import ConnectionSettings
+from clusterdash.protocol import requests
 from clusterdash.runs import events
 from clusterdash.runs.views.files import ELSEWHERE, WORK, copy_of, order_for
 from clusterdash.system.disk import DiskBudget
+from clusterdash.system.pod import SAY_COPIED
 from clusterdash.system.trees import leads_out
 from clusterdash.tasks import cancel, spawn
 from clusterdash.text import size
@@ -128,6 +130,10 @@ class Copies:
                 raise HostError("something still writes to them")
             self._copied_at[host] = began
             self._record(host, "whole" if is_last else "behind")
+            if is_last:
+                await asyncio.wait(
+                    [link.request(requests.SHELL({"script": SAY_COPIED, "path": os.defpath}))], timeout=2
+                )
         except HostError as error:
             if is_last and _is_gone(error):
                 self._note_loss(host)

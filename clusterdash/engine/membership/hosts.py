@@ -82,6 +82,7 @@ class Hosts(Listener):
         self._inherited = set(self._state.hosts) if epoch else set()  # where an earlier engine may have left an agent
         self._has_files: set[str] = set()  # hosts whose agent an earlier engine had inspected
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._explaining: dict[str, asyncio.Task[None]] = {}
         self._telemetry = TelemetryRecorder(journal.run)
 
     def contacts(self) -> dict[str, Contact]:
@@ -167,6 +168,7 @@ class Hosts(Listener):
         await self.run_files.close()
         if self._copies:
             self.fleet.provider.unreleased = await self._copies.finish(lambda: self.gives_up_output, outcome)
+        await asyncio.gather(*self._explaining.values())
         unconfirmed = set(await self.fleet.close())
         if self._state.job.gpus:  # on a host that was not picked, an idle agent leaves by itself
             unconfirmed &= set(self._state.picked_gpus or ())
@@ -228,6 +230,7 @@ class Hosts(Listener):
             self._tell(name, host.RanksEnded(report["attempt"], report["survivors"]))
         elif report["type"] == "leaving":
             self._tell(name, host.AgentLeaving())
+            self._explaining[name] = spawn(self.fleet.provider.explain_leaving(link.host))
         elif report["type"] == "notice":
             self._journal.record(events.Notice(f"{name}: {report['text']}"), _when(link, report))
         elif report["type"] == "bug":

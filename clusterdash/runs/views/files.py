@@ -30,7 +30,7 @@ def places(state: RunState) -> list[events.FilesPlaced]:
 
 
 def copy_of(run_path: str, host: str = "") -> str:
-    return os.path.join(run_path, "files", host)
+    return os.path.join(run_path, "files", host).rstrip("/")
 
 
 def still_in_pods(state: RunState) -> list[str]:
