@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import re
@@ -58,14 +59,18 @@ def with_pods(job: Job, environ: Mapping[str, str]) -> Job:
 
 def _place(job: Job, in_template: str | None, environ: Mapping[str, str]) -> tuple[str, str]:
     """The context and namespace as they are now. The context is empty where kubectl uses its own pod's account."""
+    argv, pipe = ["kubectl", "config", "view", "--output=json"], subprocess.PIPE
     try:
-        argv = ["kubectl", "config", "view", "--output=json"]
-        done = subprocess.run(argv, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        config = json.loads(done.stdout)
+        kubectl = subprocess.Popen(argv, env=environ, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True)
     except OSError:
         raise InputError("--transport kubernetes needs the program kubectl. Install it, or add it to PATH.") from None
+    if len(job.hosts) > 1:
+        importlib.import_module("clusterdash.job.certificates")  # --sync needs it next, and it is as slow as kubectl
+    output, complaint = kubectl.communicate()
+    try:
+        config = json.loads(output)
     except ValueError:
-        raise InputError(f"kubectl cannot read its configuration: {done.stderr.strip()[-300:]}") from None
+        raise InputError(f"kubectl cannot read its configuration: {complaint.strip()[-300:]}") from None
     contexts = {one["name"]: one["context"] for one in config.get("contexts") or ()}
     context, default = job.kube_context or config.get("current-context", ""), "default"
     if not context and "KUBERNETES_SERVICE_HOST" in environ:

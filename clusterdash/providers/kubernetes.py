@@ -12,14 +12,16 @@ from typing import Any
 from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.hosts.model import Host
 from clusterdash.hosts.names import fold
-from clusterdash.providers.base import Provider
+from clusterdash.providers.base import Owner, Provider
 from clusterdash.providers.pod_status import HOST_LABEL, RUN_LABEL, Pod
 from clusterdash.tasks import cancel, spawn
 from clusterdash.text import count
 from clusterdash.transports.base import Prompter, Refusal, Refused, Transport
-from clusterdash.transports.kubernetes import RIGHTS, Kubectl, refusal
+from clusterdash.transports.kubernetes import RIGHTS, Kubectl, output_of, refusal
 
 _WATCH_FOR = 3  # seconds, after which we say what the pods wait for
+_QUICKEST_START = 0.45  # from a pod's scheduling to its container
+_EARLY_TRIES, _MOST_TRIED_EARLY = 2, 8  # for each pod; and pods, since each try is a process here
 _DELETE_AGAIN = (0.5, 2.0)
 
 
@@ -37,6 +39,8 @@ class Kubernetes(Provider):
         self._pods: dict[str, Pod] = {}  # by name, as last seen
         self._listing: asyncio.Task[Refused | None] | None = None
         self._starting: dict[str, asyncio.Future[Refusal | None]] = {}  # by host
+        self._early_tries: dict[str, int] = {}
+        self._launch_problem: Refusal | None = None
         self._to_create: list[str] = []
         self._creating: asyncio.Task[None] | None = None
         self._watching: asyncio.Task[None] | None = None
@@ -48,20 +52,16 @@ class Kubernetes(Provider):
     async def acquire(self, host: Host) -> str | None:
         if not self.owner:
             return await self.find_again(host)
-        if host.name in self._names or self.owner.is_resumed:
-            await self._list()
-        pod = self._pod_of(host.name)
-        if pod and pod.has_expired and not self.owner.is_launching():  # its job may well have been done
-            raise Refused(Refusal(pod.end, "Launch again", final=True))
-        if pod and (pod.end or pod.removal or pod.is_on_lost_node):
-            await self._delete(pod.name, at_once=pod.is_on_lost_node)
-            pod = None
-        if not pod or not pod.is_running:
-            if host.name not in self._starting:
-                self._start(host.name, pod)
-            if problem := await asyncio.shield(self._starting[host.name]):
+        name, early = host.name, self._kubectl.early
+        if name not in self._starting:
+            await self._see_to_pod(name, self.owner)
+        early.discard(name)
+        if started := self._starting.get(name):
+            if await self._is_worth_a_try(name, started):
+                early.add(name)
+            elif problem := await asyncio.shield(started):
                 raise Refused(problem)
-        return self._machine(host.name)
+        return self._machine(name)
 
     async def find_again(self, host: Host) -> str | None:
         """A broken stream proves nothing, so only the pod's status can say that the agent is gone."""
@@ -74,7 +74,8 @@ class Kubernetes(Provider):
             if self.owner:
                 await self._delete(pod.name, at_once=True)
             raise Refused(Refusal(f"its node {pod.node} is lost", gone=True))
-        if not pod.is_running:
+        self._kubectl.early.discard(host.name)
+        if pod.end or not pod.node:
             raise Refused(Refusal(pod.end or "its pod has not started", gone=True))
         return self._machine(host.name)
 
@@ -108,6 +109,32 @@ class Kubernetes(Provider):
                     self.owner.say(f"the pods could not be deleted: {error}")
                     self.unreleased |= self.owner.hosts()
                 await asyncio.sleep(pause or 0)
+
+    async def _see_to_pod(self, host: str, owner: Owner) -> None:
+        """Have one that runs, or is starting."""
+        if self._launch_problem and owner.is_launching():
+            raise Refused(self._launch_problem)
+        if host in self._names or owner.is_resumed:
+            await self._list()
+        pod = self._pod_of(host)
+        if pod and pod.has_expired and not owner.is_launching():  # its job may well have been done
+            raise Refused(Refusal(pod.end, "Launch again", final=True))
+        if pod and (pod.end or pod.removal or pod.is_on_lost_node):
+            await self._delete(pod.name, at_once=pod.is_on_lost_node)
+            pod = None
+        if not pod or not pod.is_running:
+            self._start(host, pod)
+
+    async def _is_worth_a_try(self, host: str, started: asyncio.Future[Refusal | None]) -> bool:
+        """A kubelet lets us into a container up to a second before it says that it runs."""
+        if not self._early_tries.get(host):
+            return False
+        self._early_tries[host] -= 1
+        while not started.done() and not ((pod := self._pods.get(self._names[host])) and pod.node):
+            await asyncio.wait([started], timeout=0.02)
+        if self._early_tries[host]:
+            await asyncio.wait([started], timeout=_QUICKEST_START)
+        return not started.done()
 
     def _machine(self, host: str) -> str:
         return f"{self._names[host]} on {self._pods[self._names[host]].node}"
@@ -155,32 +182,35 @@ class Kubernetes(Provider):
         if not pending:
             self._names[host] = f"clusterdash-{self.settings.run_token[:8]}-{host}-{os.urandom(2).hex()}"
             self._to_create.append(host)
+            has_hook = "lifecycle" in self._manifest["spec"]["containers"][0]  # which must run first
+            is_small = (self.settings.most_hosts or _MOST_TRIED_EARLY + 1) <= _MOST_TRIED_EARLY
+            self._early_tries[host] = _EARLY_TRIES * (is_small and not has_hook)
             if not self._creating or self._creating.done():
                 self._creating = spawn(self._create())
-        elif not self._watching or self._watching.done():
-            self._watching = spawn(self._watch())
+        else:
+            self._keep_watching()
 
     async def _create(self) -> None:
         """All that are wanted, in one call."""
         assert self.owner
         while self._to_create:
-            hosts: list[str] = []
+            hosts, self._to_create = self._to_create, []
+            pods = {"apiVersion": "v1", "kind": "List", "items": [self._describe(host) for host in hosts]}
             try:
-                if not self._may_have_pods:
-                    await self._check_rights()
-                hosts, self._to_create = self._to_create, []
-                if hosts:
+                async with self._kubectl.running("create", "--filename=-") as process:  # it loads meanwhile
+                    if not self._may_have_pods:
+                        await self._check_rights()
                     self._may_have_pods = True
                     self.owner.say(self._announcement(hosts))
-                    pods = {"apiVersion": "v1", "kind": "List", "items": [self._describe(host) for host in hosts]}
-                    await self._kubectl.call("create", "--filename=-", given=json.dumps(pods).encode())
+                    self._keep_watching()
+                    await output_of(process, json.dumps(pods).encode())
             except Refused as error:
-                if not hosts:
-                    hosts, self._to_create = self._to_create, []
                 for host in hosts:
                     self._settle(host, error.refusal)
-            if self._starting and (not self._watching or self._watching.done()):
-                self._watching = spawn(self._watch())
+
+    def _keep_watching(self) -> None:
+        if not self._watching or self._watching.done():
+            self._watching = spawn(self._watch())
 
     async def _check_rights(self) -> None:
         """The lack of any other right shows by itself, and leaves no pod."""
@@ -257,10 +287,11 @@ class Kubernetes(Provider):
     def _settle(self, host: str, problem: Refusal | None) -> None:
         """At the launch, one pod's problem ends the wait for all, so that none holds its GPUs in vain."""
         assert self.owner
-        final = bool(problem) and self.owner.is_launching()
-        for name in list(self._starting) if final else [host]:
+        if problem and self.owner.is_launching():
+            problem = self._launch_problem = problem._replace(final=True)
+        for name in list(self._starting) if problem and problem.final else [host]:
             if started := self._starting.pop(name, None):
-                started.set_result(problem and problem._replace(final=final))
+                started.set_result(problem)
 
     async def _explain_wait(self) -> None:
         assert self.owner

@@ -36,6 +36,7 @@ class Kubectl(Transport):
         context = [f"--context={self._pods['context']}"] * bool(self._pods["context"])
         self._program = ["kubectl", *context, f"--namespace={self._pods['namespace']}"]
         self._env = {**os.environ, "KUBECONFIG": self._pods["kubeconfig"]}
+        self.early: set[str] = set()  # hosts whose container may not have started yet
         self._gate = asyncio.Semaphore(_LOGINS_AT_ONCE)
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
@@ -47,15 +48,11 @@ class Kubectl(Transport):
         return self._gate
 
     def explain(self, host: Host, complaint: str) -> Refusal:
-        return refusal(complaint)
+        return refusal(complaint)._replace(busy=host.name in self.early)
 
-    async def call(self, *words: str, given: bytes = b"") -> bytes:
-        """What kubectl prints. Raises Refused."""
+    async def call(self, *words: str) -> bytes:
         async with self.running(*words) as process:
-            output, complaint = await process.communicate(given)
-        if process.returncode:
-            raise Refused(refusal((complaint or output).decode(errors="replace")))
-        return output
+            return await output_of(process)
 
     @contextlib.asynccontextmanager
     async def running(self, *words: str) -> AsyncIterator[asyncio.subprocess.Process]:
@@ -87,6 +84,14 @@ class Kubectl(Transport):
             alarm.cancel()
             kill()
             await process.communicate()
+
+
+async def output_of(process: asyncio.subprocess.Process, given: bytes = b"") -> bytes:
+    """What kubectl prints. Raises Refused."""
+    output, complaint = await process.communicate(given)
+    if process.returncode:
+        raise Refused(refusal((complaint or output).decode(errors="replace")))
+    return output
 
 
 def refusal(complaint: str) -> Refusal:

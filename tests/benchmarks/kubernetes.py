@@ -7,7 +7,7 @@ from functools import partial
 
 from tests.benchmarks.rig import compare, rig
 from tests.harness import CLUSTERDASH, wait_for
-from tests.kube import PODS, Kube
+from tests.kube import NAMESPACE, PODS, Kube
 
 HOSTS, EACH = 2, 4
 RANK = "print('up')"
@@ -48,6 +48,8 @@ def main():
     with rig(HOSTS) as bench:
         kube = Kube(bench.lab)
         kube.admit(bench.user)
+        kube("create", "role", "logs", "--verb=get", "--resource=pods/log")
+        kube("create", "rolebinding", "logs", "--role=logs", f"--serviceaccount={NAMESPACE}:me")
         bench.user.write("pods.json", bare_pods())
         bench.user.write("bare.sh", BARE)
         bench.user.write("rank.py", RANK)

@@ -123,9 +123,11 @@ class Copies:
         pieces, began = Pieces(), time.time()
         link = Link(host, self._state.listed(host), self._provider, os.urandom(10).hex(), 0, pieces)
         try:
-            await link.connect()
-            if link.machine != self._state.copies[host].machine:  # a successor, which has not got the files yet
-                raise Refused(Refusal("its pod is gone", gone=True))
+            try:
+                await link.connect()
+            finally:
+                if link.machine not in (None, self._state.copies[host].machine):  # it has not got the files yet
+                    raise Refused(Refusal("its pod has been replaced", gone=True))
             if await self._copy_all(link, pieces) and is_last:
                 raise HostError("something still writes to them")
             self._copied_at[host] = began
