@@ -22,7 +22,7 @@ _REMEDIES = {
     "failed quota": "Set those resources in a --pod-template",
     r'cannot \w+ resource "': RIGHTS,
     r'namespaces ".*" not found': "Check --namespace",
-    "is invalid|BadRequest": "Check --pod-template and --mount",
+    "is invalid|BadRequest|error validating data": "Check --pod-template and --mount",
     "": "Check that `kubectl get pods` works",
 }
 
@@ -99,5 +99,6 @@ def refusal(complaint: str) -> Refusal:
     lines = [line.strip() for line in complaint.splitlines() if not re.match(r"[EWI]\d{4} |Warning:|\s*$", line)]
     reason = " ".join(lines[:3] if lines and lines[0].endswith(":") else lines[:1]) or "kubectl got no answer"
     remedy = next(remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, reason))
-    noise = r'^(Error from server( \(\w+\))?|error): |error when creating "STDIN": |pods "[^"]*" is forbidden: '
+    noise = r'^(Error from server( \(\w+\))?|error): |error (when creating|validating) "STDIN": '
+    noise += r'|pods "[^"]*" is forbidden: |; if you choose to ignore.*'
     return Refusal(re.sub(noise, "", reason)[:1000], remedy)

@@ -160,6 +160,28 @@ def test_a_broken_stream_restarts_nothing(kube, user):
     assert client.wait() == 0 and by_rank(client.stdout) == {rank: ["ready", "done"] for rank in (0, 1)}
 
 
+def test_the_ranks_go_on_while_the_laptop_and_the_api_server_are_away(kube, user):
+    client = user.start(*TWO_PODS, "--max-restarts", "1", user.script(WAITS))
+    client.expect("ready", 2)
+    nodes = [pod["spec"]["nodeName"] for pod in kube.pods()]
+    with kube.lab.laptop_off():
+        client.expect("is out of our reach", 2)
+        assert not wait_for(lambda: any("T" in kube.lab.states(node, "job.py") for node in nodes), 5, give_up=True)
+    go(kube, "pod-1", "pod-2")
+    assert client.wait() == 0 and by_rank(client.stdout) == {rank: ["ready", "done"] for rank in (0, 1)}
+
+
+def test_the_copy_follows_what_the_job_deletes_and_replaces(kube, user):
+    first = "    for name in ('old', 'model'): os.mkdir(name); open(f'{name}/part', 'w')"
+    client = user.start(
+        *PODS, user.script(first + WAITS.replace('open("model"', 'os.system("rm -r old model"); open("model"'))
+    )
+    client.expect("ready")
+    wait_for(copy(user, "pod-1/work/old/part").exists)
+    go(kube, "pod-1")
+    assert client.wait() == 0 and [path.name for path in copy(user, "pod-1/work").iterdir()] == ["model"]
+
+
 def test_a_job_that_ends_with_no_engine_is_found_again_under_another_context(kube, user):
     user.run(*TWO_PODS, "--detach", user.script(WAITS))
     user.kill_engine()

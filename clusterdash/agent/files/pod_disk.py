@@ -6,9 +6,11 @@ import contextlib
 import os
 
 from clusterdash.system import pod
+from clusterdash.system.trees import ENVIRONMENT_MARKS
 
 # Where programs install things and keep caches. So are hidden folders.
-_PLACES = {"/etc", "/run", "/var/cache", "/var/lib", "/var/log", "/usr/bin", "/usr/lib", "/usr/share", pod.DIRECTORY}
+_PLACES = {"/etc", "/run", "/var/cache", "/var/lib", "/var/log", pod.DIRECTORY}
+_PLACES |= {f"{top}/{name}" for top in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "include", "share")}
 _NAMES = (".", "__pycache__", "site-packages", "dist-packages", "clusterdash-", "torchinductor_")
 
 
@@ -19,6 +21,8 @@ def written() -> list[str]:
         passed_over = _PLACES | {line.split()[1].replace("\\040", " ") for line in mounts}
     folders, found = ["/"], []
     for folder in folders:
+        if folder != "/" and any(os.path.exists(f"{folder}/{mark}") for mark in ENVIRONMENT_MARKS):
+            continue
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.path in passed_over or entry.name.startswith(_NAMES):

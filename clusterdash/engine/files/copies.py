@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ from clusterdash.runs import events
 from clusterdash.runs.views.files import ELSEWHERE, WORK, copy_of, order_for
 from clusterdash.system.disk import DiskBudget
 from clusterdash.system.pod import SAY_COPIED
-from clusterdash.system.trees import leads_out
+from clusterdash.system.trees import folders_of, leads_out
 from clusterdash.tasks import cancel, spawn
 from clusterdash.text import size
 from clusterdash.transports.base import Refusal, Refused
@@ -169,7 +170,13 @@ class Copies:
     async def _mirror(self, source: Source, files: Sequence[Output], target: str) -> bool:
         """What a pod has from another pod is in that one's copy."""
         own = [one for one in files if not one["is_copy"] and not (one["link"] and leads_out(one["path"], one["link"]))]
-        wanted = [one for one in own if not await source.is_same(one, os.path.join(target, one["path"]))]
+        wanted = []
+        for one in own:
+            if not await source.is_same(one, path := os.path.join(target, one["path"])):
+                wanted.append(one)
+                _make_way(target, one["path"])
+            elif one["link"] is None and os.stat(path).st_mtime_ns != one["time"]:
+                os.utime(path, ns=(one["time"], one["time"]))  # or it would be read again at each visit
         total = sum(one["size"] - source.already_here(one) for one in wanted)
         if total and not DiskBudget(self._journal.run.path).take(total):
             raise _NoRoom("the disk of the run directory has no room for them", "Free some space")
@@ -191,6 +198,15 @@ class _NoRoom(HostError):
 
 def _is_gone(error: HostError) -> bool:
     return isinstance(error, Refused) and error.refusal.gone
+
+
+def _make_way(target: str, path: str) -> None:
+    """For a file that has become a folder, or the reverse."""
+    for folder in reversed([os.path.join(target, one) for one in folders_of(path)]):
+        if os.path.islink(folder) or os.path.isfile(folder):
+            os.unlink(folder)
+    if os.path.isdir(full := os.path.join(target, path)) and not os.path.islink(full):
+        shutil.rmtree(full)
 
 
 def _remove_all_but(kept: set[str], target: str) -> None:
