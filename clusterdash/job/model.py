@@ -68,7 +68,7 @@ class Job(NamedTuple):
     namespace: str | None = None
     pod_gpus: int | None = None
     pod_template: str | None = None
-    pod_keep: int = 72 * 3600
+    pod_keep: int | None = None
     pods: Pods | None = None  # what those come to at the launch
     sync: bool = False
     sync_limit: int = 256  # MiB

@@ -18,6 +18,8 @@ from clusterdash.job.values import split_mount
 from clusterdash.system import pod
 
 GPU = "nvidia.com/gpu"
+_KEEP = 72 * 3600  # a laptop may stay shut for a weekend
+_KEEP_UNATTENDED = 3600  # as in CI, where nobody comes back
 _TIME_TO_COPY = 120  # seconds that an evicted pod gets beyond the ranks' grace
 _NOT_FOR_PODS = ("host_discovery_script", "include", "exclude", "gpus", "via", "rdzv_endpoint", "node_rank")
 _REMEDY = "Give --nnodes and --nproc-per-node. To choose nodes, put a nodeSelector in --pod-template."
@@ -99,7 +101,7 @@ def _manifest(job: Job, template: Mapping[str, Any]) -> dict[str, Any]:
         "name": "job",
         **own,
         "image": image,
-        "command": pod.command(job.pod_keep),
+        "command": pod.command(job.pod_keep or (_KEEP if job.unattended_timeout is None else _KEEP_UNATTENDED)),
         "args": [],
         "env": [*own.get("env", ()), *({"name": name, "value": value} for name, value in variables.items())],
         "resources": resources,
