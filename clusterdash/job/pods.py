@@ -55,8 +55,9 @@ def with_pods(job: Job, environ: Mapping[str, str]) -> Job:
     context, namespace = _place(job, template.get("metadata", {}).get("namespace"), environ)
     files = os.pathsep.join(map(os.path.abspath, filter(None, environ.get("KUBECONFIG", "").split(os.pathsep))))
     pods: Pods = {"kubeconfig": files, "context": context, "namespace": namespace, "manifest": manifest}
+    image = manifest["spec"]["containers"][0]["image"]
     # A new pod is given the files of the one that it replaces, so rank 0 finds its checkpoints there.
-    return job._replace(pods=pods, sync=sync, allow_rank0_move=job.allow_rank0_move or sync)
+    return job._replace(pods=pods, image=image, sync=sync, allow_rank0_move=job.allow_rank0_move or sync)
 
 
 def _place(job: Job, in_template: str | None, environ: Mapping[str, str]) -> tuple[str, str]:

@@ -48,6 +48,10 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
         nodes = {host.name for host in default_hosts(environ).hosts}
         if job.hosts and all(host.name in nodes and not host.user and not host.port for host in job.hosts):
             job = job._replace(transport="slurm")
+    if job.transport == "kubernetes":
+        from clusterdash.job.pods import with_pods
+
+        job = with_pods(job, environ)
     # Unlike the job's variables, these must be known to a resumed engine before it can ask an agent.
     ssh_values = [("--ssh-option", re.sub(r"^\w+[\s=]+", "", option)) for option in job.ssh_options]
     for flag, value in [("--transport", job.transport or ""), *ssh_values]:
@@ -64,10 +68,6 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
             raise InputError(
                 "--transport ray needs Ray beside clusterdash, in the cluster's version. Install the extra `ray`."
             )
-    if job.transport == "kubernetes":
-        from clusterdash.job.pods import with_pods
-
-        job = with_pods(job, environ)
     if job.sync:
         job = _for_sync(job)
     elif job.sync_include:

@@ -49,6 +49,7 @@ def settings_of(job: MaskedJob) -> Settings:
     lists = {
         "env": list(record["env"]),
         "ssh_option": list(job.ssh_options),
+        "mount": list(job.mounts),
         "mpi_arg": [list(record["mpi_args"])] * bool(record["mpi_args"]),
         "preload": [[name] for name in record["preload"]],
     }

@@ -8,12 +8,12 @@ from clusterdash.transports.base import Prompter
 
 
 def load(settings: ConnectionSettings, prompter: Prompter | None) -> Provider:
-    if settings.transport == "ray":
-        from clusterdash.providers.ray import Ray
-
-        return Ray(settings, prompter)
     if settings.pods:
         from clusterdash.providers.kubernetes import Kubernetes
 
         return Kubernetes(settings, prompter)
+    if settings.transport == "ray":
+        from clusterdash.providers.ray import Ray
+
+        return Ray(settings, prompter)
     return Provider(settings, prompter)
