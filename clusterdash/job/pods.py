@@ -97,7 +97,8 @@ def _manifest(job: Job, template: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError("--transport kubernetes needs an image with Python in it. Name one with --image.")
     resources, gpus = _resources(job, own.get("resources", {}))
     volumes, mounts = _volumes(job, own.get("volumeMounts", []))
-    variables = {pod.VARIABLE: pod.DIRECTORY, **({"CLUSTERDASH_GPUS": str(gpus)} if gpus else {})}
+    variables = {pod.VARIABLE: pod.DIRECTORY, "CLUSTERDASH_DATA_HOME": pod.DIRECTORY}  # its user may have no home
+    variables |= {"CLUSTERDASH_GPUS": str(gpus)} if gpus else {}
     container = {
         "name": "job",
         **own,

@@ -34,7 +34,7 @@ def first_line(bench, kube, line):
         said, seconds = process.stdout.readline(), time.time() - began
         process.communicate()
     assert b"up" in said, said
-    kube("delete", "pods", "--all")
+    kube("delete", "pods", "--all", "--grace-period=1")
     wait_for(lambda: not kube.pods())
     # A kubelet looks at its containers once a second, and the deletion has just put us in step with that.
     time.sleep(next(PHASES) % 1)
@@ -58,7 +58,7 @@ def main():
             "clusterdash": f"{CLUSTERDASH} --no-tui {' '.join(PODS)} --nnodes {HOSTS} --nproc-per-node {EACH} rank.py",
         }
         contenders = {name: partial(first_line, bench, kube, line) for name, line in lines.items()}
-        compare(f"Kubernetes, {HOSTS} pods of {EACH} ranks: to the first line", "s", contenders, rounds=15)
+        compare(f"Kubernetes, {HOSTS} pods of {EACH} ranks: to the first line", "s", contenders, rounds=11)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ import json
 import os
 from collections.abc import Iterator
 
-from clusterdash.system import pod
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -17,10 +15,8 @@ if TYPE_CHECKING:
 
 def project_path(project: str) -> str:
     """Of the project's copy. Its records lie beside it, under the same name with an ending."""
-    if in_pod := os.environ.get(pod.VARIABLE):  # its user may have no home
-        return os.path.join(in_pod, "sync", project)
-    data_home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data_home, "clusterdash", "sync", project)
+    data_home = os.environ.get("CLUSTERDASH_DATA_HOME") or os.environ.get("XDG_DATA_HOME")  # the first in a container
+    return os.path.join(data_home or os.path.expanduser("~/.local/share"), "clusterdash", "sync", project)
 
 
 def load(path: str) -> dict[str, Any]:
