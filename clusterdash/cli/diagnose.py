@@ -36,7 +36,7 @@ def doctor(settings: Settings, words: list[str]) -> int:
     complete = launchers.translate(with_job_file(typed, say), typed, os.environ, say)
     job = build_job(complete, os.environ, say, to_check=True)
     backends.load(job.backend).check(job)
-    examiner = Doctor(job, terminal_prompter)
+    examiner = Doctor(job, terminal_prompter, say)
     findings = asyncio.run(examiner.examine())
     if settings.get("all_reduce") and not any(finding.level == "error" for finding in findings):
         findings.append(_all_reduce(job, settings))

@@ -167,8 +167,14 @@ def _agree(snapshot: Snapshot, settled: bool, now: Now) -> Generator[Action, Non
             yield from remark(snapshot, text)
         return UpdateRendezvous(ours, state, 0)
     statuses = {**store.statuses, **ours} if store and store.statuses else ours
+    # Each step of a login has its own limit, except for the pull of an image.
+    may_pull = (
+        job.image
+        and not job.pods
+        and any(host.state == "connecting" == snapshot.contacts[name].state for name, host in snapshot.hosts.items())
+    )
     timeouts = Timeouts(
-        math.inf if job.wait and not snapshot.run.rounds else job.join_timeout,
+        math.inf if (job.wait or may_pull) and not snapshot.run.rounds else job.join_timeout,
         job.last_call_timeout,
         job.heartbeat_timeout,
         job.host_timeout,

@@ -92,7 +92,7 @@ class Login:
         # Not the keys of --via; nor when returning, since a script that arrives late would displace a good connection.
         early = self._program == "core" and not settings["returning"]
         try:
-            self.machine = await self._provider.acquire(host)
+            self.machine = await (self._provider.find_again if fresh else self._provider.acquire)(host)
             async with await self.transport.gate(host):
                 connection = self._connection = await self.transport.open(host, bootstrap.ARGV, fresh=fresh)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)

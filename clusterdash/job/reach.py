@@ -14,9 +14,17 @@ from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
 from clusterdash.job.secrets import mask_line
 
+_ONLY_FOR_PODS = ("kube_context", "namespace", "pod_gpus", "pod_template", "pod_keep")
+
 
 def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
     """Add what follows from the surroundings, before the hosts are read."""
+    if settings.get("transport") == "kubernetes":
+        from clusterdash.job.pods import with_hosts
+
+        return with_hosts(settings)
+    if stray := next((key for key in _ONLY_FOR_PODS if key in settings), None):
+        raise InputError(f"--{stray.replace('_', '-')} goes with --transport kubernetes.")
     unlisted = not settings.keys() & {"hosts", "hostfile", "host_discovery_script"}
     if unlisted and "via" in settings:
         settings, unlisted = {**settings, "hosts": settings["via"]}, False
@@ -40,6 +48,10 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
         nodes = {host.name for host in default_hosts(environ).hosts}
         if job.hosts and all(host.name in nodes and not host.user and not host.port for host in job.hosts):
             job = job._replace(transport="slurm")
+    if job.transport == "kubernetes":
+        from clusterdash.job.pods import with_pods
+
+        job = with_pods(job, environ)
     # Unlike the job's variables, these must be known to a resumed engine before it can ask an agent.
     ssh_values = [("--ssh-option", re.sub(r"^\w+[\s=]+", "", option)) for option in job.ssh_options]
     for flag, value in [("--transport", job.transport or ""), *ssh_values]:

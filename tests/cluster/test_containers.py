@@ -228,13 +228,13 @@ def publish(docker):
     for host in ("node1", "node2"):
         docker.ask(host, "rmi", IMAGE)
         docker.lab(
-            "run", "tc", "qdisc", "add", "dev", host, "root", "tbf", "rate", "25mbit", "burst", "64k", "limit", "64k"
+            "run", "tc", "qdisc", "add", "dev", host, "root", "tbf", "rate", "15mbit", "burst", "64k", "limit", "64k"
         )
     return name
 
 
-def test_a_pull_shows_its_progress_and_may_outlast_the_connect_timeout(docker):
-    said = docker.run("--image", publish(docker), "--connect-timeout", "4", "true").stderr
+def test_a_pull_shows_its_progress_and_may_outlast_the_timeouts(docker):
+    said = docker.run("--image", publish(docker), "--connect-timeout", "8", "--join-timeout", "8", "true").stderr
     assert re.search(r"pulling head:5000/trainer:1 on node\[1-2\]: [01] of 2 layers done", said)
     assert "pulled head:5000/trainer:1 in" in said
 

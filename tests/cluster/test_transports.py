@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import CLUSTERDASH, by_rank, wait_for
+from tests.kube import TWO_PODS, Kube
 from tests.lab import FRAMEWORK_PYTHON, FRAMEWORKS_MOUNT, SCRIPT, Lab
 
 RAY = str(Path(sys.executable).with_name("ray"))
@@ -78,12 +79,16 @@ def prepare(transport, lab, user):
     if transport in ("docker", "podman"):
         lab.containers(transport)
         return ("--image", "lab/python:1", "--mount", FRAMEWORKS_MOUNT, "--container-runtime", transport, *TWO)
+    if transport == "kubernetes":
+        (kube := Kube(lab)).admit(user)
+        kube("cordon", *lab.hosts[2:])
+        return (*TWO_PODS, "--mount", FRAMEWORKS_MOUNT, "--mount", f"{user.cwd}:{user.cwd}")
     if transport == "command":
         return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
     return ("--transport", transport, *TWO)
 
 
-@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command", "docker", "podman"])
+@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command", "docker", "podman", "kubernetes"])
 def reached(request):
     """A lab, a user and the options for one transport. Slurm and Ray are too slow to start for each test."""
     with Lab(4, rough=True) as lab, lab.login() as user:
@@ -94,7 +99,8 @@ class TestEveryTransport:
     def test_ddp_trains(self, reached):
         _, user, reach = reached
         lines = by_rank(user.run(*reach, user.program("ddp.py")).stdout)
-        assert sorted(line[0].split()[:2] for line in lines.values()) == [["node1", "sum=3"], ["node2", "sum=3"]]
+        host = "pod-" if "kubernetes" in reach else "node"
+        assert sorted(line[0].split()[:2] for line in lines.values()) == [[f"{host}{n}", "sum=3"] for n in (1, 2)]
 
     def test_binary_input_and_output_are_kept_exactly(self, reached):
         _, user, reach = reached
@@ -120,7 +126,7 @@ class TestEveryTransport:
         wait_for(lambda: not ours(lab), 10, lambda: ours(lab))  # an earlier run's agent would be taken for this one's
         client = user.start(*reach, "--heartbeat-timeout", "1", user.program("pulse.py"))
         client.expect("beat 3\n", 2)
-        (agent,) = agents(lab, "node2")
+        agent = min(agents(lab, "node2"), key=int)
         lab("on", "node2", "kill", "-STOP", agent)
         client.expect("nobody hears it; waiting")
         wait_for(lambda: len(agents(lab, "node2")) > 1)

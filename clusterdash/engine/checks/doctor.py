@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from clusterdash import backends
@@ -23,7 +23,7 @@ from clusterdash.engine.via import line as lines
 from clusterdash.errors import ClusterdashError, HostError, InputError
 from clusterdash.fleet import readings
 from clusterdash.fleet.fleet import Fleet
-from clusterdash.fleet.link import Link
+from clusterdash.fleet.link import Link, Listener
 from clusterdash.hosts.model import labels
 from clusterdash.hosts.names import fold
 from clusterdash.job.connection import connection_settings, via_host
@@ -48,16 +48,16 @@ print(json.dumps(found))
 """
 
 
-class Doctor:
-    def __init__(self, job: Job, prompter: Prompter | None) -> None:
-        self._job, self._prompter = job, prompter
+class Doctor(Listener):
+    def __init__(self, job: Job, prompter: Prompter | None, say: Callable[[str], None]) -> None:
+        self._job, self._prompter, self._say = job, prompter, say
         self._findings: list[Finding] = []
         self._listening: dict[str, tuple[HostFacts, Beacon]] = {}
         self._answers: dict[str, checks.Examined] = {}
         self.matrix: dict[str, dict[str, dict[str, float]]] = {}
 
     async def examine(self) -> list[Finding]:
-        fleet = Fleet(connection_settings(self._job), self._prompter)
+        fleet = Fleet(connection_settings(self._job), self._prompter, self)
         links = [fleet.add(*one) for one in zip(labels(self._job.hosts), self._job.hosts, strict=True)]
         try:
             await asyncio.gather(*map(self._visit, links))
@@ -77,6 +77,9 @@ class Doctor:
             ]
             found += [*gpus.too_few(self._job, answers), *checks.clocks(answers)]
         return checks.merged(found + via)
+
+    def on_news(self, text: str) -> None:
+        self._say(text)
 
     async def _visit(self, link: Link) -> None:
         check = "login"

@@ -185,7 +185,8 @@ class LaunchScreen(Screen[None]):
         from clusterdash.tui.diagnosis import doctor_page
 
         async def examine(checked: draft.Draft) -> None:
-            self.app.push_screen(doctor_page(await Doctor(checked.job, self._ask_for_login).examine()))
+            doctor = Doctor(checked.job, self._ask_for_login, dashboard(self).say)
+            self.app.push_screen(doctor_page(await doctor.examine()))
 
         self.review()
         if self.draft:

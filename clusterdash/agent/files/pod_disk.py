@@ -1,0 +1,35 @@
+"""What a job has written on a pod's own disk, outside its working directory and its volumes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from clusterdash.system import pod
+from clusterdash.system.trees import ENVIRONMENT_MARKS
+
+# Where programs install things and keep caches. So are hidden folders.
+_PLACES = {"/etc", "/run", "/var/cache", "/var/lib", "/var/log", pod.DIRECTORY}
+_PLACES |= {f"{top}/{name}" for top in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "include", "share")}
+_NAMES = (".", "__pycache__", "site-packages", "dist-packages", "clusterdash-", "torchinductor_")
+
+
+def written() -> list[str]:
+    """Paths from the root."""
+    began = os.stat(pod.BEGAN).st_mtime_ns
+    with open("/proc/self/mounts", errors="surrogateescape") as mounts:
+        passed_over = _PLACES | {line.split()[1].replace("\\040", " ") for line in mounts}
+    folders, found = ["/"], []
+    for folder in folders:
+        if folder != "/" and any(os.path.exists(f"{folder}/{mark}") for mark in ENVIRONMENT_MARKS):
+            continue
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.path in passed_over or entry.name.startswith(_NAMES):
+                    continue
+                with contextlib.suppress(OSError):
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.stat(follow_symlinks=False).st_ctime_ns > began:
+                        found.append(entry.path[1:])
+    return found
