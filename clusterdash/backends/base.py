@@ -89,7 +89,10 @@ def rank_plan(
     if job.transport == "slurm":  # else frameworks that read these would see our step: one task on one host
         identity.update(SLURM_PROCID=slot.rank, SLURM_LOCALID=slot.local_rank, SLURM_NODEID=slot.node_rank)
         identity.update(
-            SLURM_NTASKS=placement.world_size, SLURM_NTASKS_PER_NODE=host.size, SLURM_NNODES=len(placement.hosts)
+            SLURM_NPROCS=placement.world_size,
+            SLURM_NTASKS=placement.world_size,
+            SLURM_NTASKS_PER_NODE=host.size,
+            SLURM_NNODES=len(placement.hosts),
         )
     # CUDA would count the fastest card first. We show, check and pick them in NVML's order.
     order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if host.nvidia else {}

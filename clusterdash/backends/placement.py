@@ -12,7 +12,7 @@ from clusterdash.text import count
 from clusterdash.tuples import NamedTuple
 
 if TYPE_CHECKING:
-    from clusterdash.protocol.facts import Inside
+    from clusterdash.protocol.facts import HostFacts, Inside
 
 
 class PlacedHost(NamedTuple):
@@ -85,6 +85,19 @@ def place(run_id: str, attempt: int, restarts: int, hosts: Sequence[PlacedHost])
 def device_list(setting: str | None) -> list[str] | None:
     """A value of CUDA_VISIBLE_DEVICES, taken apart."""
     return None if setting is None else [name for name in setting.replace(" ", "").split(",") if name not in ("", "-1")]
+
+
+def allotted(facts: HostFacts) -> list[str] | None:
+    """The GPUs that a scheduler has given the job there. The others are other jobs'."""
+    return device_list(facts["visible_devices"]) if facts["scheduled"] else None
+
+
+def ids_of(devices: Sequence[int], facts: HostFacts) -> list[str]:
+    """Of --include and --exclude. Under a scheduler, those count the job's own GPUs."""
+    if (own := allotted(facts)) and max(devices, default=0) >= len(own):
+        has = count(len(own), "GPU")
+        raise InputError(f"the job has {has} there, so no GPU {max(devices)}", "Ids count the job's own GPUs, from 0")
+    return [own[device] if own else str(device) for device in devices]
 
 
 def counts_gpus(job: Job, host: Host) -> bool:

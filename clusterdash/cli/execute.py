@@ -25,6 +25,7 @@ from clusterdash.hosts.names import fold
 from clusterdash.job.build import build_job, with_job_file
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
+from clusterdash.job.reach import OUTSIDE_ALLOCATION
 from clusterdash.system import processes
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ def execute(settings: Settings, words: list[str]) -> int:
     job = build_job(
         {"unattended_timeout": _UNATTENDED_TIMEOUT, **own, "command": _argv(words), "backend": "none"}, os.environ, say
     )
+    if job.submits:
+        raise InputError(OUTSIDE_ALLOCATION)
     processes.allow_open_files(256 + 4 * len(job.hosts))
     return asyncio.run(_run(job, needs_cwd="cwd" in own, labelled=not settings.get("no_labels")))
 

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from clusterdash.cli.output import say
+from clusterdash.errors import ClusterdashError
 from clusterdash.job.options import Settings
-from clusterdash.runs import directory
+from clusterdash.runs import directory, slurm
 from clusterdash.runs.directory import Run
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def find(settings: Settings, words: list[str], *, whole: bool = False, live: boo
         catch_up([path for path in among if not directory.has_finished(path)], patience=_LIST_PATIENCE, quiet=True)
         return directory.find_live(reference, settings.get("log_dir"), among)
     run = directory.find(reference, settings.get("log_dir"), among)
-    if run.is_mirror:
+    if run.is_mirror or (run.state.slurm and not run.state.finished):
         catch_up([run.path], whole, float("inf") if whole else _PATIENCE)
         run.refresh()
     return run
@@ -56,17 +57,22 @@ def listed(settings: Settings) -> list[str]:
 
 def source(settings: Settings) -> Source:
     from clusterdash.job.build import build_job
-    from clusterdash.job.connection import connection_settings, via_host
+    from clusterdash.job.connection import via_host, via_settings
     from clusterdash.runs.mirror import Source
 
     job = build_job(settings, os.environ, say, to_check=True)
-    return Source(via_host(job), connection_settings(job)._replace(most_hosts=None, unattended_timeout=None))
+    return Source(via_host(job), via_settings(job)._replace(most_hosts=None, unattended_timeout=None))
 
 
 def catch_up(
     run_paths: Sequence[str], whole: bool = False, patience: float = float("inf"), quiet: bool = False
 ) -> None:
-    """Of those that are mirrors. One that cannot be brought up to date is shown as it was last seen."""
+    """Of those that are mirrors, or in Slurm's jobs. One that cannot be is shown as it was last seen."""
+    try:
+        slurm.bring_up_to_date(run_paths)
+    except ClusterdashError as error:
+        if not quiet:
+            say(f"runs in Slurm's jobs are shown as they were last seen: {error}")
     if not (runs := [run for run in map(Run, run_paths) if run.is_mirror]):
         return
     import select

@@ -18,7 +18,7 @@ from clusterdash.runs import directory
 from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RankState
 from clusterdash.runs.views import files
-from clusterdash.runs.views.narration import final_report, how_far_behind
+from clusterdash.runs.views.narration import describe_slurm_job, final_report, how_far_behind
 from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, table
 
 _LISTED = 20
@@ -70,6 +70,7 @@ def status(settings: Settings, words: list[str]) -> int:
     facts = [
         ("run", f"{state.id}  {state.name}"),
         ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
+        *([("slurm", describe_slurm_job(state))] if state.slurm else []),
         *([("waits for", f"GPUs. {state.waiting_for}")] if state.waiting_for else []),
         *([("progress", summary["progress"]["text"])] if summary["progress"] else []),
         *([("not finite", _describe_nan(summary["nan"]))] if summary["nan"] else []),
@@ -112,6 +113,13 @@ def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
         "backend": state.job.backend,
         "directory": run.path,
         "via": state.job.via if run.is_mirror else None,
+        "slurm": state.slurm
+        and {
+            "job": state.slurm.id,
+            "reason": (state.is_pending and state.slurm.reason) or None,
+            "expected_start": state.slurm.start if state.is_pending else None,
+            "requeues": state.slurm.restarts,
+        },
         "git": {"commit": code.commit, "changed": code.changed} if (code := state.code) and code.commit else None,
         "files": {place.host: place.own or place.home for place in files.places(state)},
         "hosts": list(state.picked_gpus or state.hosts),
@@ -159,6 +167,8 @@ def _in_brief(summary: dict[str, Any]) -> str:
     progress, nan = summary["progress"], summary["nan"]
     parts = [progress and progress["text"], summary["stall"] and "STALLED", nan and f"{nan['name']} {nan['value']}"]
     parts.append(summary["waiting_for_gpus"] and "waits for GPUs")
+    if (job := summary["slurm"]) and summary["exit_status"] is None:
+        parts.append(f"Slurm job {job['job']}" + f" ({job['reason']})" * bool(job["reason"]))
     return ", ".join(filter(None, parts)) or "-"
 
 

@@ -12,6 +12,7 @@ from clusterdash.cli.guesses import refuse_guess
 from clusterdash.cli.output import print_json, say
 from clusterdash.console.session import Session
 from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.job import slurm
 from clusterdash.job.build import build_job, with_job_file
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
@@ -61,17 +62,28 @@ def _start(settings: Settings) -> int:
     follower = Follower(line.run, line, resumes=True)
     if in_tui:
         return watch.in_tui(follower)
-    follower.owner = True
+    follower.owner = not job.submits  # Slurm's job must outlast a logout, however that ends us
     with contextlib.closing(follower):
         try:
             if settings.get("detach"):
                 return _detach(follower)
-            return Session(follower, watch.printer_for(follower, settings), passes_stdin=job.stdin != []).run() or 0
+            passes_stdin = job.stdin != [] and not slurm.is_batch_job_without_input(job, os.environ)
+            session = Session(follower, watch.printer_for(follower, settings), passes_stdin=passes_stdin)
+            status = session.run(until=lambda: line.run.state.is_requeued and line.run.is_local)
+            return _give_nodes_back(follower) if status is None else status
         except (OSError, ClusterdashError) as error:  # a viewer's trouble, such as a stale NFS handle, is not the job's
             follower.detach()
             raise ClusterdashError(
                 f"{error}\n  {watch.how_to_return(follower.run)}" if follower.line else str(error)
             ) from None
+
+
+def _give_nodes_back(follower: Follower) -> int:
+    """Slurm will start our batch script again, and the run goes on then."""
+    from clusterdash.runs.slurm.record import wait_for_requeue
+
+    wait_for_requeue(follower.run.state)
+    return 1
 
 
 def _take_over(job: Job, settings: Settings, owner: bool) -> control.Control | None:
@@ -92,7 +104,7 @@ def _detach(follower: Follower) -> int:
     session = Session(follower, watch.printer_for(follower, {"ranks": []}), passes_stdin=False)
     status = session.run(until=lambda: state.is_under_way and not state.stopping)
     follower.detach()
-    if state.round or state.waiting_for:
+    if state.round or state.waiting_for or state.is_pending:
         print(state.id)
     if status is None:
         say(watch.how_to_return(follower.run))
@@ -105,6 +117,8 @@ def _preview(job: Job, settings: Settings) -> int:
     from clusterdash.backends import preview
 
     description = preview.describe(job)
+    if job.submits:
+        say(slurm.describe(job))
     if settings.get("json"):
         print_json(description)
     else:

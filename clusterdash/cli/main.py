@@ -51,6 +51,8 @@ def main() -> None:
 def _looks_like_a_launch(argv: list[str]) -> bool:
     """A guess, made before anything is imported. A wrong one costs only time."""
     by_first_word = bool(argv) and (not argv[0].isalpha() or argv[0] in ("demo", "torchrun", "deepspeed", "horovodrun"))
+    if {"slurm", "--transport=slurm"} & set(argv) and "SLURM_JOB_ID" not in os.environ and "--via" not in argv:
+        return False  # its engine will be in Slurm's job
     return by_first_word and not {"-h", "--help", "--help-all", "--version", "--dry-run", "exec"} & set(argv)
 
 

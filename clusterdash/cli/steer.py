@@ -33,9 +33,9 @@ def stop(settings: Settings, words: list[str]) -> int:
         drops_output = bool(state.fetching) and settings.get("grace") == 0
         while not state.finished and (drops_output or not state.fetching):
             line, due = follower.line, time.monotonic() > told_at + _ENGINE_PATIENCE
-            if line and line.answer and line.answer.get("refusal") and run.is_mirror:
+            if line and line.answer and line.answer.get("refusal") and (run.is_mirror or run.is_behind_slurm):
                 raise ClusterdashError(f"run {state.id} is not stopped yet: {line.answer['refusal']}")
-            is_ours = state.engine and not run.is_mirror  # else its pid is of another machine
+            is_ours = run.is_local and not run.is_mirror  # else its pid is of another machine
             if line and line is told and due and not line.answer and state.engine and is_ours and run.engine_is_alive():
                 say(f"the engine has not answered for {_ENGINE_PATIENCE:g} s, so a new one takes over")
                 with contextlib.suppress(OSError):

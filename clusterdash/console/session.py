@@ -27,6 +27,7 @@ class Session:
         self._reads_stdin = passes_stdin
         self._stdin_was_tty = os.isatty(0)
         self._interrupts = 0
+        self._submitted = bool(follower.job and follower.job.submits)
 
     def run(self, until: Callable[[], bool] = lambda: False) -> int | None:
         """The job's exit status; None if `until` came true first."""
@@ -35,6 +36,8 @@ class Session:
             signal.signal(signal.SIGHUP, self._hang_up)
         if self._follower.owner:
             self._take_signals()
+        elif self._submitted:
+            self._take_interrupts()
         try:
             self._follow(until)
         except _HungUp:
@@ -103,6 +106,7 @@ class Session:
         return bool(
             self._reads_stdin
             and self._state.round
+            and not self._state.is_pending
             and line
             and line.wants_stdin
             and (not os.isatty(0) or in_foreground(0))
@@ -122,13 +126,16 @@ class Session:
         if data and os.isatty(0):
             self._printer.user_typed()
         # The end of a mere viewer's input is not the job's, and neither is a terminal that closes.
-        if data or (self._follower.owner and os.isatty(0) == self._stdin_was_tty):
+        if data or ((self._follower.owner or self._submitted) and os.isatty(0) == self._stdin_was_tty):
             self._follower.line.send_stdin(data)
 
-    def _take_signals(self) -> None:
+    def _take_interrupts(self) -> None:
         # A script's `&` ignores SIGINT, so that Ctrl-C at its terminal spares us. With no terminal, it is meant for us.
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN or not _has_controlling_terminal():
             signal.signal(signal.SIGINT, self._interrupt)
+
+    def _take_signals(self) -> None:
+        self._take_interrupts()
         signal.signal(
             signal.SIGTERM, lambda *_: self._follower.send({"type": "stop", "reason": "stopped", "grace": None})
         )

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Callable
 
-from clusterdash.hosts.model import labels
-from clusterdash.job import private_part
-from clusterdash.job.model import Job
-from clusterdash.job.secrets import public_part
 from clusterdash.runs import events
-from clusterdash.runs.directory import Run
 from clusterdash.runs.store.recorder import Recorder
 
 
@@ -48,16 +42,3 @@ class Journal:
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self.next_change()
-
-
-def created(run: Run, job: Job) -> events.Created:
-    """A run's first event."""
-    return events.Created(
-        format=events.FORMAT,
-        id=os.path.basename(run.path),
-        machine=os.uname().nodename,
-        job=public_part(job),
-        hosts=[] if job.rdzv_endpoint else labels(job.hosts),  # among other launchers, names have to be claimed
-        token=os.urandom(8).hex(),
-        digest=private_part.digest(private_part.of(job)),
-    )

@@ -16,13 +16,14 @@ from typing import Any
 from clusterdash.engine import commands
 from clusterdash.engine.answers import Answers
 from clusterdash.engine.clients import Client, Clients
-from clusterdash.engine.journal import Journal, created
+from clusterdash.engine.journal import Journal
 from clusterdash.engine.supervisor import Supervisor
 from clusterdash.errors import ClusterdashError
 from clusterdash.job.model import Job
 from clusterdash.protocol import VERSION
 from clusterdash.runs import events, lock
 from clusterdash.runs.directory import Run
+from clusterdash.runs.store.created import created
 from clusterdash.runs.store.recorder import Recorder
 from clusterdash.system import directories, sockets
 
@@ -72,7 +73,14 @@ async def _run(first: socket.socket) -> None:
             os._exit(0)
     elif run.state.engine:
         directories.remove_directory(os.path.dirname(run.state.engine.socket))
-    journal = open_journal(run, job, socket_path, first_events)
+    if job and job.slurm_job:
+        from clusterdash.runs.slurm.record import turn
+
+        with turn(run):
+            run.refresh()
+            journal = open_journal(run, job, socket_path, first_events)
+    else:
+        journal = open_journal(run, job, socket_path, first_events)
     with contextlib.suppress(OSError):
         os.chdir(run.state.job.launched_in)
     journal.recorder.on_change = clients.announce
@@ -82,7 +90,7 @@ async def _run(first: socket.socket) -> None:
     _catch_bugs(supervisor, run)
     clients.serve(Answers(journal, supervisor))
     try:
-        if run.state.job.via:
+        if run.state.job.via and not run.state.job.submits:
             from clusterdash.engine.via.standby import supervise
 
             outcome = await supervise(journal, supervisor)
@@ -92,6 +100,8 @@ async def _run(first: socket.socket) -> None:
         supervisor.bugs.in_engine(bug)
         os._exit(1)
     directories.remove_directory(directory)
+    if run.state.is_pending:  # the run goes on when Slurm starts its job again
+        os._exit(0)
     journal.recorder.finish(outcome)
     if unwritten := journal.recorder.unwritten:
         clients.broadcast({"type": "events", "data": unwritten + events.encode(run.state.updated_at, outcome)})
@@ -105,6 +115,10 @@ def open_journal(
     journal = Journal(Recorder(run))
     if job and not run.state.id:
         journal.record(created(run, job))
+    if job and job.slurm_job:
+        from clusterdash.engine import slurm
+
+        slurm.begin(journal, job)
     epoch = run.state.next_epoch + _UNSEEN_ENGINES * (takeover is not None)
     for event in (
         events.EngineStarted(epoch, os.getpid(), socket_path, VERSION, os.uname().nodename),

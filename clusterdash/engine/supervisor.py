@@ -89,6 +89,10 @@ class Supervisor:
                     changed.clear()
                     await self._turn()
         outcome = await self._finish(self._outcome)
+        if self._state.slurm:
+            from clusterdash.engine import slurm
+
+            outcome = await slurm.end(self._journal, outcome)
         if notifier:
             await notifier.finish(outcome)
         return outcome

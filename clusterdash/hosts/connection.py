@@ -32,6 +32,7 @@ class ConnectionSettings(NamedTuple):
     ssh_key: str | None = None  # a private key's text
     ssh_keep: float = 60.0
     slurm_job: str | None = None
+    submits: bool = False  # under --via: that host hands the job to Slurm
     pods: Pods | None = None
     run_token: str = ""  # marks what a provider has made for one run
     ray_resources: Mapping[str, float] = {}

@@ -63,7 +63,7 @@ def build_job(
         raise InputError("-m needs the name of a module: clusterdash -m package.train")
     if not settings.keys() & {"hosts", "hostfile"} and settings.keys() & {"node_rank", "rdzv_endpoint"}:
         settings = {**settings, "hosts": read.THIS_MACHINE}  # under srun too: each host has its own launcher
-    settings = reach.with_transport(settings, environ)
+    settings = reach.with_transport(settings, environ, to_check)
     listed = select_hosts(settings, environ)
     for warning in listed.warnings:
         say(warning)

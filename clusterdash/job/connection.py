@@ -41,6 +41,12 @@ def connection_settings(job: Job | MaskedJob) -> ConnectionSettings:
     )
 
 
+def via_settings(job: Job) -> ConnectionSettings:
+    """By which the launching machine logs in under --via. Slurm's nodes are left to the engine."""
+    settings = connection_settings(job)
+    return settings._replace(transport="paramiko" if job.ssh_key else None, submits=True) if job.submits else settings
+
+
 def via_host(job: Job | MaskedJob) -> Host:
     """As it is listed among the job's hosts, if it is, with that login and Python."""
     assert job.via

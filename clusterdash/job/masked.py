@@ -60,6 +60,7 @@ class MaskedJob:
     ssh_options: Sequence[str]
     ssh_keep: float
     slurm_job: str | None
+    submits: bool = False
     ray_resources: Mapping[str, float]
     ray_timeout: float
     image: str | None = None

@@ -60,6 +60,8 @@ class Job(NamedTuple):
     via: str | None = None  # the host that the engine runs on
     left_behind: Sequence[str] = ()  # under --via: the user's variables that hosts may lack, by name
     slurm_job: str | None = None
+    submits: bool = False  # to Slurm. Until that starts it, the hosts only stand for its nodes
+    slurm_args: Sequence[str] = ()  # for sbatch
     ray_resources: Mapping[str, float] = {}
     ray_timeout: float = 100.0
     image: str | None = None

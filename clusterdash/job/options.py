@@ -42,6 +42,12 @@ def _transport(value: str) -> str:
         raise InputError(f"{error} A command needs {{host}} in it: 'docker exec -i {{host}}'") from None
 
 
+def _slurm_arg(value: str) -> list[str]:
+    from clusterdash.job.slurm import arguments
+
+    return arguments(value)
+
+
 def _one_host(value: str) -> str:
     from clusterdash.hosts.read import parse_list
 
@@ -74,6 +80,7 @@ GROUPS = {
         Option("sync-limit", "MIB", values.whole_number(1, 1 << 16), "the most that --sync sends (default 256)"),
         Option("sync-include", "PATTERN", values.text, "also send these ignored files", repeats=True),
         switch("no-copy-outputs", "with --sync: do not bring hosts the checkpoints that they lack"),
+        Option("slurm-arg", "ARG", _slurm_arg, "an option for sbatch, such as --time=4:00:00", repeats=True),
         Option("ray-resources", "K=N,...", values.amounts, "what to reserve on each Ray node, such as GPU=8"),
         Option("ray-timeout", "S", values.seconds, "wait this long for Ray's nodes (default 100)"),
         Option("ssh-config", "FILE", values.text, "use this ssh configuration"),

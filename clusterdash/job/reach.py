@@ -9,15 +9,17 @@ from collections.abc import Mapping
 from clusterdash.errors import InputError
 from clusterdash.hosts.names import ANY_RAY_NODE
 from clusterdash.hosts.read import default_hosts
+from clusterdash.job import slurm
 from clusterdash.job.environment import KEY_VARIABLE, missed
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
 from clusterdash.job.secrets import mask_line
 
+OUTSIDE_ALLOCATION = "under Slurm, this works only inside an allocation. Start one with salloc or sbatch."
 _ONLY_FOR_PODS = ("kube_context", "namespace", "pod_gpus", "pod_template", "pod_keep")
 
 
-def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
+def with_transport(settings: Settings, environ: Mapping[str, str], to_check: bool = False) -> Settings:
     """Add what follows from the surroundings, before the hosts are read."""
     if settings.get("transport") == "kubernetes":
         from clusterdash.job.pods import with_hosts
@@ -26,13 +28,19 @@ def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
     if stray := next((key for key in _ONLY_FOR_PODS if key in settings), None):
         raise InputError(f"--{stray.replace('_', '-')} goes with --transport kubernetes.")
     unlisted = not settings.keys() & {"hosts", "hostfile", "host_discovery_script"}
+    if settings.get("slurm_arg") and settings.get("transport", "slurm") != "slurm":
+        raise InputError("--slurm-arg goes with --transport slurm. Leave one of them out.")
+    if settings.get("slurm_arg") or settings.get("transport") == "slurm":
+        settings = {**settings, "transport": "slurm"}
+        if "via" in settings or not (slurm.allocation(environ) or to_check):
+            return slurm.to_submit({"ssh_key": environ.get(KEY_VARIABLE), **settings})
     if unlisted and "via" in settings:
         settings, unlisted = {**settings, "hosts": settings["via"]}, False
     if key := settings.get("ssh_key") or environ.get(KEY_VARIABLE):
         settings = {**({} if unlisted else {"transport": "paramiko"}), **settings, "ssh_key": key}
     if settings.get("transport") == "ray" and unlisted:  # Ray picks the machines
         return {**settings, "hosts": f"{ANY_RAY_NODE}[1-{settings.get('nnodes', [1])[-1]}]"}
-    if unlisted and environ.get("SLURM_STEP_NUM_TASKS", "1") != "1" and "SLURM_PROCID" in environ:
+    if unlisted and slurm.is_one_of_many_tasks(environ):
         raise InputError(
             "under srun, every task would start the whole job. Leave srun out: clusterdash calls it itself."
         )
@@ -40,7 +48,7 @@ def with_transport(settings: Settings, environ: Mapping[str, str]) -> Settings:
 
 
 def checked(job: Job, environ: Mapping[str, str]) -> Job:
-    allocation = environ.get("SLURM_JOB_ID") if environ.get("SLURM_JOB_NODELIST") else None
+    allocation = slurm.allocation(environ)
     if job.via:
         _check_via(job)
         job = job._replace(left_behind=sorted(missed(dict.fromkeys(environ, 0), {}, has_ranks_here=False)))
@@ -59,8 +67,8 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
             raise InputError(
                 f"{flag} is recorded with the run, and seems to hold a secret. Put that in a file or variable."
             )
-    if job.transport == "slurm" and not allocation:
-        raise InputError("--transport slurm works inside an allocation. Start one with salloc or sbatch.")
+    if job.transport == "slurm" and not allocation and not job.submits:
+        raise InputError(OUTSIDE_ALLOCATION)
     if job.transport == "ray":
         from importlib.util import find_spec
 
@@ -76,14 +84,14 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
         job = _for_sync(job)
     elif job.sync_include:
         raise InputError("--sync-include goes with --sync.")
-    return job._replace(slurm_job=allocation)
+    return job if job.submits or job.via else slurm.in_allocation(job, environ)
 
 
 def _check_via(job: Job) -> None:
     rivals = {
         "--rdzv-endpoint": job.rdzv_endpoint,
         "--node-rank": job.node_rank is not None,
-        f"--transport {job.transport}": job.transport in ("slurm", "ray"),
+        f"--transport {job.transport}": job.transport == "ray",
         "start_method fork": job.start_method == "fork",
     }
     if rival := next((name for name, given in rivals.items() if given), None):

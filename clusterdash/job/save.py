@@ -51,6 +51,7 @@ def settings_of(job: MaskedJob) -> Settings:
         "ssh_option": list(job.ssh_options),
         "mount": list(job.mounts),
         "mpi_arg": [list(record["mpi_args"])] * bool(record["mpi_args"]),
+        "slurm_arg": [list(record.get("slurm_args", ()))] * bool(record.get("slurm_args")),
         "preload": [[name] for name in record["preload"]],
     }
     settings.update(lists, command=list(record["command"]))

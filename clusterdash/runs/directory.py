@@ -117,11 +117,20 @@ class Run:
     @property
     def is_local(self) -> bool:
         """Its engine is on this machine, or its mirror is. From any other, a run is read-only."""
-        engine = self.state.engine
+        engine, job = self.state.engine, self.state.slurm
+        if job and job.inside and not self.is_mirror:  # a login to its node is outside the job, and may outlast it
+            ours = [os.environ.get(name, "0") for name in ("SLURM_JOB_ID", "SLURMD_NODENAME", "SLURM_RESTART_COUNT")]
+            return ours == [job.id, job.node, str(job.restarts)]
         if self.is_mirror or ((engine and engine.machine) or self.state.created.machine) == os.uname().nodename:
             return True
         # A laptop's name changes with its network, but the engine's directory is on its own disk.
         return self.state.engine is not None and os.path.exists(self.state.engine.socket)
+
+    @property
+    def is_behind_slurm(self) -> bool:
+        """Its engine is in a Slurm job that we are outside of, or is still to start there."""
+        job = self.state.slurm
+        return bool(job and job.inside and not self.is_mirror and not self.is_local)
 
     def engine_is_alive(self) -> bool:
         from clusterdash.runs import lock  # sockets are slow to import, and most runs have ended
@@ -130,7 +139,8 @@ class Run:
 
     def condition(self) -> RunStage | Literal["unattended"]:
         """The state, or "unattended" for a run whose engine has died."""
-        if not self.state.finished and self.is_local and not self.is_mirror and not self.engine_is_alive():
+        has_engine = not (self.state.finished or self.state.is_pending or self.is_mirror)
+        if has_engine and self.is_local and not self.engine_is_alive():
             self.refresh()  # it may have finished just now
             return self.state.state if self.state.finished else "unattended"
         return self.state.state
@@ -174,6 +184,13 @@ def has_finished(path: str) -> bool:
     with contextlib.suppress(OSError), open(Run(path).events_path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
         return b'\n{"type": "Finished"' in file.read()
+    return False
+
+
+def is_in_slurm(path: str) -> bool:
+    """Told from its second event. A mirror leaves asking Slurm to the host of --via."""
+    with contextlib.suppress(OSError), open((run := Run(path)).events_path, "rb") as file:
+        return bool(file.readline()) and file.readline().startswith(b'{"type": "SlurmJob"') and not run.is_mirror
     return False
 
 

@@ -42,6 +42,29 @@ class EngineStarted(NamedTuple):
     machine: str = ""
 
 
+class SlurmJob(NamedTuple):
+    """The job that the run is in, or waits for."""
+
+    id: str
+    cluster: str = ""
+    inside: bool = False  # the engine ends with the job. Under salloc it does not
+    restarts: int = 0  # Slurm's count, when the job last started an engine
+    node: str = ""  # that engine's, and its Python
+    python: str = ""
+    pending: bool = False
+    reason: str = ""  # why it is pending, in Slurm's word
+    start: float | None = None  # as Slurm expects it
+
+
+class Allocated(NamedTuple):
+    """Slurm has started the job, perhaps again. These replace the fields of `Created`, and all earlier hosts."""
+
+    job: Mapping[str, Any]
+    hosts: Sequence[str]
+    token: str
+    digest: str
+
+
 class HostChanged(NamedTuple):
     host: str
     state: Contact
@@ -302,6 +325,8 @@ class Finished(NamedTuple):
 Event = (
     Created
     | EngineStarted
+    | SlurmJob
+    | Allocated
     | HostChanged
     | HostAdded
     | HostBlamed

@@ -11,6 +11,7 @@ from clusterdash.job.masked import MaskedJob
 from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs import events
 from clusterdash.runs.verdict import Verdict, completed
+from clusterdash.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from clusterdash.protocol.control import StackGroup
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 _ENDS_THE_RUN = ("interrupted", "stopped", "abandoned")
 
 RankStage = Literal["remote", "starting", "running", "stopped", "lost", "failed", "done"]
-RunStage = Literal["connecting", "waiting", "running", "restarting", "stopping", "succeeded", "failed", "stopped"]
+RunStage = Literal[
+    "pending", "connecting", "waiting", "running", "restarting", "stopping", "succeeded", "failed", "stopped"
+]
 
 
 class RankState:
@@ -155,6 +158,14 @@ class RendezvousState:
         self.reasons.update(event.reasons)
 
 
+class Carried(NamedTuple):
+    """Where the rendezvous begins in a Slurm job that was requeued."""
+
+    round: int
+    restarts: int
+    max_restarts: int
+
+
 class RunState:
     def __init__(self) -> None:
         self.created = events.Created(events.FORMAT, "", "", {}, (), "", "")
@@ -188,6 +199,8 @@ class RunState:
         self.disk_was_full = False
         self.behind: events.OutputBehind | None = None
         self.fetching: events.FetchingOutput | None = None
+        self.slurm: events.SlurmJob | None = None
+        self.carried: Carried | None = None
         self.finished: events.Finished | None = None
 
     @property
@@ -226,10 +239,19 @@ class RunState:
         return self.rounds[-1].ranks if self.rounds else ()
 
     @property
+    def is_pending(self) -> bool:
+        """In Slurm's queue."""
+        return bool(self.slurm and self.slurm.pending and not self.finished)
+
+    @property
+    def is_requeued(self) -> bool:
+        return self.is_pending and self.engine is not None
+
+    @property
     def is_under_way(self) -> bool:
-        """All ranks have started, or it has begun to wait for GPUs. Under --via, the spares need no login any more."""
+        """All ranks have started, or it has begun to wait. Under --via, the spares need no login any more."""
         needs_login = self.job.via and self.hosts_in("connecting")
-        return bool(self.waiting_for or (self.round and self.round.all_started)) and not needs_login
+        return bool(self.waiting_for or self.is_pending or (self.round and self.round.all_started)) and not needs_login
 
     @property
     def stop_requested(self) -> bool:
@@ -253,6 +275,8 @@ class RunState:
     def state(self) -> RunStage:
         if self.finished:
             return self.finished.state
+        if self.is_pending:
+            return "pending"
         if self.fetching and self.fetching.state == "stopped":
             return "stopped"
         if self.stopping:
@@ -291,11 +315,18 @@ class RunState:
                 owner.prompts.discard(rank.rank)
                 owner.failed |= rank.state != "done"
             case events.Created():
-                self.created, self.started_at = event, time
-                self.hosts = {host: events.HostChanged(host, "connecting") for host in event.hosts}
-                self.job = MaskedJob(event.job)
-                self.max_restarts = self.job.max_restarts
-                self._listed = dict(zip(event.hosts, enumerate(event.job.get("hosts", ())), strict=False))
+                self.started_at = time
+                self._take_job(event)
+            case events.SlurmJob():
+                self.slurm = event
+                if event.pending:
+                    self._leave_hosts()
+            case events.Allocated():
+                self._leave_hosts()
+                self.engine, self.places = None, {}
+                self._take_job(self.created._replace(**event._asdict()))
+                if self.round:
+                    self.carried = Carried(self.round.number + 1, self.restarts, self.max_restarts)
             case events.EngineStarted():
                 self.engine = event
             case events.HostChanged():
@@ -378,6 +409,21 @@ class RunState:
                 self.finished, self.behind, self.waiting_for = event, None, ""
                 if event.state == "stopped" and self.round:  # the round that was to follow never came
                     self.restarts, self.rendezvous.round = self.round.restarts, self.round.number
+
+    def _take_job(self, event: events.Created) -> None:
+        self.created, self.job = event, MaskedJob(event.job)
+        self.hosts = {host: events.HostChanged(host, "connecting") for host in event.hosts}
+        self.max_restarts = max(self.max_restarts, self.job.max_restarts)
+        self._listed = dict(zip(event.hosts, enumerate(event.job.get("hosts", ())), strict=False))
+
+    def _leave_hosts(self) -> None:
+        """Slurm has taken them back. Ranks that failed for that have spent no restart."""
+        self.hosts, self.blames, self.saved_rendezvous, self.waiting_for = {}, {}, [], ""
+        self.dismissed_hosts, self.discovered_hosts, self.apart = set(), set(), set()
+        self.peers = self.picked_gpus = self.stopping = self.fetching = self.behind = None
+        self.rendezvous = RendezvousState()
+        if self.round:
+            self.restarts, self.rendezvous.round = self.round.restarts, self.round.number
 
     def rank(self, attempt: int, rank: int) -> RankState | None:
         return self.rounds[attempt].member(rank) if 0 <= attempt < len(self.rounds) else None

@@ -43,6 +43,14 @@ def has_children() -> bool:
     return True
 
 
+def handles(pid: int, number: int) -> bool:
+    """Whether the process catches that signal, or blocks it to wait for it. True where the system cannot tell."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        masks = [int(line.split()[1], 16) for line in status if line.startswith((b"SigCgt:", b"SigBlk:"))]
+        return not masks or any(mask >> (number - 1) & 1 for mask in masks)
+    return True
+
+
 def reap() -> Iterator[tuple[int, int]]:
     """The children that have exited, each with its status."""
     with contextlib.suppress(ChildProcessError):

@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 from collections.abc import Sequence
 
+from clusterdash.hosts import slurm
 from clusterdash.hosts.model import Host
-from clusterdash.transports.base import Connection, ProcessConnection, Refusal, Transport, last_lines
+from clusterdash.transports.base import Connection, ProcessConnection, Refusal, Refused, Transport, last_lines
 
 _STEP = ("--overlap", "--whole", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--kill-on-bad-exit=0")
 # srun would take these as options, and label our frames or cut the step down to one task's share.
 _NOT_FOR_OUR_STEP = (
-    *(
-        "SLURM_LABELIO",
-        "SLURM_UNBUFFEREDIO",
-        "SLURM_NTASKS",
-        "SLURM_NPROCS",
-        "SLURM_GPUS_PER_TASK",
-        "SLURM_CPUS_PER_TASK",
-    ),
+    *("SLURM_LABELIO", "SLURM_UNBUFFEREDIO", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_PER_", "SLURM_GPUS"),
     *("SLURM_TRES_PER_TASK", "SLURM_TRES_BIND", "SLURM_GPU_BIND", "SLURM_CPU_BIND", "SLURM_STDIN", "SLURM_STDOUT"),
     *("SLURM_STDERR", "SLURM_HOSTFILE", "SLURM_DISTRIBUTION", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SRUN_"),
+    *("SLURM_MEM_PER_GPU", "SLURM_GRES", "SLURM_PTY_", "SLURM_STEP_GPUS"),
 )
+_VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 class Slurm(Transport):
     signals_every_process = True
+    _asking: asyncio.Future[dict[str, list[str]]] | None = None
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_OUR_STEP)}
-        env.pop("SLURM_GPUS", None)  # the whole job's, which one node cannot give
-        job = f"--jobid={self.settings.slurm_job}", "--job-name=clusterdash"
-        connection = ProcessConnection(["srun", *job, *_STEP, "--export=ALL", f"--nodelist={host.name}", *argv], env)
+        step = [f"--jobid={self.settings.slurm_job}", "--job-name=clusterdash", *_STEP, f"--nodelist={host.name}"]
+        # A step that names nothing inherits the job's request, which may be one task's or all nodes' together.
+        if gpus := await self._gpu_options():
+            step += gpus.get(host.name, ())
+            env = {name: value for name, value in env.items() if name not in _VISIBLE}  # those are of our own node
+        connection = ProcessConnection(["srun", *step, "--export=ALL", *argv], env)
         connection.kills = False  # killing srun would end the step, and the ranks with it
         self.lingering.append(connection)
         return connection
 
+    async def _gpu_options(self) -> dict[str, list[str]]:
+        """By node. All hosts share one request."""
+        self._asking = self._asking or asyncio.ensure_future(
+            asyncio.to_thread(slurm.step_options, str(self.settings.slurm_job), self.settings.connect_timeout)
+        )
+        try:
+            return await asyncio.shield(self._asking)
+        except slurm.SlurmError as error:
+            self._asking = None
+            raise Refused(self.explain(Host(""), str(error))) from None
+
     def explain(self, host: Host, complaint: str) -> Refusal:
         if re.search(r"has expired|Invalid job id|already completing or completed", complaint):
             return Refusal(f"Slurm job {self.settings.slurm_job} has ended", final=True, gone=True)
+        complaint = complaint.replace("srun: cluster configuration lacks support for cpu binding", "")
         return Refusal(last_lines(complaint) or "srun ended at once", "Check that the node is in this allocation")
 
 

@@ -97,6 +97,7 @@ class DashboardApp(Dashboard):
 
     def _handle_signal(self, number: int) -> None:
         ours = [one for one in self._run_screens() if one.feed.run.path in self.launched and one.feed.steerable]
+        ours = [one for one in ours if not one.feed.state.job.submits]  # such a job must outlast a logout
         for screen in ours:
             if number == signal.SIGTERM:
                 screen.feed.send({"type": "stop", "reason": "stopped", "grace": None})

@@ -31,6 +31,7 @@ STATES = {
     "connecting": ("○", "accent"),
     "gathering": ("○", "accent"),
     "waiting": ("◔", "accent"),
+    "pending": ("◔", "accent"),
     "spare": ("◇", "secondary"),
     "remote": ("◇", "muted"),
     "restarting": ("↻", "warning"),

@@ -14,19 +14,11 @@ import pytest
 from tests.harness import CLUSTERDASH, by_rank, wait_for
 from tests.kube import TWO_PODS, Kube
 from tests.lab import FRAMEWORK_PYTHON, FRAMEWORKS_MOUNT, SCRIPT, Lab
+from tests.slurm import allocate, start_slurm
 
 RAY = str(Path(sys.executable).with_name("ray"))
 RAY_ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
 TWO = ("--hosts", "node[1-2]")
-
-
-def allocate(lab, user, nodes=2):
-    """Put the user inside an allocation, and take away ssh."""
-    lab("slurm")
-    (lab.home("head") / ".ssh/id_ed25519").unlink()
-    granted = user.shell("salloc", f"-N{nodes}", "--no-shell", "--no-kill").stderr
-    job = re.search(r"allocation (\d+)", granted)[1]
-    user.env.update(SLURM_JOB_ID=job, SLURM_JOB_NODELIST=f"node[1-{nodes}]", SLURM_LABELIO="1")
 
 
 def start_ray(lab, user):
@@ -73,6 +65,9 @@ def prepare(transport, lab, user):
     if transport == "slurm":
         allocate(lab, user)
         return ()
+    if transport == "sbatch":
+        start_slurm(lab)
+        return ("--transport", "slurm", "--nnodes", "2", "--nproc-per-node", "1")
     if transport == "ray":
         start_ray(lab, user)
         return ("--transport", "ray", "--nnodes", "2", "--nproc-per-node", "1")
@@ -88,7 +83,9 @@ def prepare(transport, lab, user):
     return ("--transport", transport, *TWO)
 
 
-@pytest.fixture(scope="class", params=["ssh", "paramiko", "slurm", "ray", "command", "docker", "podman", "kubernetes"])
+@pytest.fixture(
+    scope="class", params=["ssh", "paramiko", "slurm", "sbatch", "ray", "command", "docker", "podman", "kubernetes"]
+)
 def reached(request):
     """A lab, a user and the options for one transport. Slurm and Ray are too slow to start for each test."""
     with Lab(4, rough=True) as lab, lab.login() as user:
@@ -218,61 +215,6 @@ def test_paramiko_checks_host_keys(lab, user):
         r"node2: its host key \(SHA256:.*\) is not known", refusals
     )
     assert "node3" not in refusals
-
-
-SAVES = """
-    def say(number, _):
-        print("got", signal.Signals(number).name)
-        if number == signal.SIGTERM:
-            time.sleep(2)
-            print("saved")
-            sys.exit()
-    signal.signal(signal.SIGTERM, say)
-    signal.signal(signal.SIGUSR1, say)
-    print("ready", os.environ["SLURM_PROCID"], "of", os.environ["SLURM_NTASKS"])
-    time.sleep(600)
-"""
-
-
-def test_the_documented_sbatch_script_with_signals_and_attach(lab, user):
-    lab("slurm")
-    (lab.home("head") / ".ssh/id_ed25519").unlink()
-    page = (Path(__file__).parents[2] / "docs/transports.md").read_text()
-    user.write("job.sbatch", re.search(r"```sh\n(#!/bin/bash\n#SBATCH.*?)```", page, re.DOTALL)[1])
-    user.script(SAVES, "train.py")
-    user.env["PATH"] += f":{Path(CLUSTERDASH).parent}"
-    job = user.shell("sbatch", "--parsable", "job.sbatch").stdout.strip()
-    wait_for(lambda: list(user.cwd.glob("runs/*/attempt-0")), 60)
-    viewer = user.start("attach", "--log-dir", "runs")
-    viewer.expect("ready 1 of 2")
-    viewer.expect("ready 0 of 2")
-    for times, flags in ((2, ["--batch"]), (4, [])):
-        user.shell("scancel", "--signal=USR1", *flags, job)
-        viewer.expect("got SIGUSR1", times)
-    user.shell("scancel", job)
-    assert viewer.wait() == 1 and viewer.stdout.count("saved") == viewer.stdout.count("got SIGTERM") == 2
-    wait_for(lambda: not ours(lab), 10, lambda: ours(lab))
-
-
-@pytest.mark.parametrize("flags", [(), ("--signal=KILL",)])
-def test_a_cancelled_allocation_ends_the_run_instead_of_restarting_it(lab, user, flags):
-    allocate(lab, user)
-    client = user.start("--max-restarts", "2", user.script(SAVES.replace("sys.exit()", "sys.exit(143)")))
-    client.expect("ready", 2)
-    user.shell("scancel", *flags, user.env["SLURM_JOB_ID"])
-    assert client.wait() != 0 and client.stdout.count("ready") == 2
-    assert flags or (user.status()["state"], client.stdout.count("saved")) == ("stopped", 2)
-
-
-def test_restarts_and_spares_inside_an_allocation(lab, user):
-    allocate(lab, user, 3)
-    client = user.start("--nnodes", "2:2", "--heartbeat-timeout", "2", user.program("pulse.py"))
-    client.expect("spares: node3")
-    client.expect("beat", client.stdout.count("beat") + 6)
-    lab("crash", "node2")
-    client.expect("up on node3")
-    user.write("go", "")
-    assert client.wait() == 0
 
 
 @pytest.fixture(scope="class")

@@ -156,7 +156,14 @@ class Round:
         """Another host's share of the round has sent word, through the engine."""
 
     def signal(self, number: int, ranks: Collection[int] | None) -> None:
-        for rank in self._chosen(ranks):
+        chosen = self._chosen(ranks)
+        if number in (signal.SIGUSR1, signal.SIGUSR2) and "SLURM_JOB_ID" in os.environ:
+            # It is Slurm's warning of the time limit, and would kill a rank that has no handler.
+            chosen, everyone = [rank for rank in chosen if processes.handles(rank.pid, number)], chosen
+            if len(chosen) < len(everyone):
+                text = f"{signal.Signals(number).name} was not passed on to ranks that have no handler for it"
+                self.outbox.message({"type": "notice", "text": text})
+        for rank in chosen:
             processes.send(rank.pid, number)
 
     def feed(self, order: orders.Stdin, ready_for_more: Callable[[], None]) -> None:

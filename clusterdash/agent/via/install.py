@@ -15,7 +15,7 @@ _UNUSED_FOR = 7 * 24 * 3600
 _CODE = "import sys; sys.path.append(sys.argv[1]); from clusterdash.engine.via.gateway import main; main(sys.argv[2])"
 
 
-def start_gateway(digest: str) -> None:
+def start_gateway(digest: str, submits: bool) -> None:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     root, python = os.path.join(state, "clusterdash", "via"), _python()
     program = os.path.join(root, "programs", digest)
@@ -30,6 +30,13 @@ def start_gateway(digest: str) -> None:
         _remove_unused(root)
     with contextlib.suppress(OSError):
         os.utime(program)
+    if submits:
+        os.makedirs(os.path.join(root, "slurm"), exist_ok=True)
+    if os.path.isdir(os.path.join(root, "slurm")):  # its programs, and all that a job inherits, come with a login
+        from clusterdash.agent.probes.login import log_in, log_out
+
+        log_in()
+        log_out()
     os.execv(python, [python, "-I", "-S", "-X", "utf8", "-X", "clusterdash-gateway", "-c", _CODE, program, root])
 
 

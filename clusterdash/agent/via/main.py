@@ -14,7 +14,7 @@ def main(settings_json: str) -> None:
         if order["type"] == "gateway":
             from clusterdash.agent.via.install import start_gateway
 
-            start_gateway(order["digest"])
+            start_gateway(order["digest"], order["submits"])
         else:
             from clusterdash.agent.via.listener import obey
 

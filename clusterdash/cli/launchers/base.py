@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from clusterdash.errors import InputError
 from clusterdash.job.options import OPTIONS, Option, Settings
+from clusterdash.job.slurm import allocation
 from clusterdash.tuples import NamedTuple
 
 
@@ -23,7 +24,10 @@ class Invocation:
 
     @property
     def hosts_are_ours(self) -> bool:
-        return bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
+        submits = (self.ours.get("transport") == "slurm" or "slurm_arg" in self.ours) and (
+            "via" in self.ours or not allocation(self.environ)
+        )
+        return submits or bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
 
     def copy(self, *same: str, **renamed: str) -> None:
         """Take over flags that mean what one of our options does. `renamed` is ours=theirs."""

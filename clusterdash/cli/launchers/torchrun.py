@@ -9,6 +9,7 @@ from clusterdash.errors import InputError
 from clusterdash.hosts.read import THIS_MACHINE
 from clusterdash.job import values
 from clusterdash.job.options import Option, switch
+from clusterdash.job.slurm import stands_for_srun
 
 _SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _GREP = "All output is kept: search it with `clusterdash logs --grep`."
@@ -88,7 +89,9 @@ def _on_each_node(call: Invocation) -> None:
                 _meet_at(call, endpoint)
         return
     call.copy("nnodes")
-    if backend != "static" and endpoint:
+    if not given.get("node_rank") and stands_for_srun(call.environ, given["nnodes"][0]):
+        call.copy("master_port")  # all nodes are started from here, and nobody else would come to an endpoint
+    elif backend != "static" and endpoint:
         call.settings["rdzv_endpoint"] = str(values.split_endpoint(("" if backend == "c10d" else "etcd://") + endpoint))
     elif endpoint or given.keys() & {"node_rank", "master_addr"}:
         call.settings["node_rank"] = given.get("node_rank", 0)

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from clusterdash.backends.placement import device_list, pick
+from clusterdash.backends.placement import device_list, ids_of, pick
 from clusterdash.clock import clock
 from clusterdash.engine.gpus import taking, wanted
 from clusterdash.engine.gpus.taking import Taker
@@ -112,7 +112,7 @@ class Picker:
 async def candidates(link: Link, job: Job, facts: HostFacts, ticket: str | None = None) -> Gpus:
     """All that the user has not hidden or left out."""
     host, visible = link.host, device_list(job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"]))
-    ids = list(map(str, host.devices)) if host.devices else visible
+    ids = ids_of(host.devices, facts) if host.devices else visible
     answer = await readings.ask_for_gpus(link, facts, ids, ticket=ticket)
-    left_out = set(map(str, host.excluded_devices or ()))
+    left_out = set(ids_of(host.excluded_devices, facts))
     return {**answer, "gpus": [gpu for gpu in answer["gpus"] if gpu["id"] not in left_out]}

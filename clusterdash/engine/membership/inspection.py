@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from clusterdash import backends
 from clusterdash.backends import base, wrappers
-from clusterdash.backends.placement import PlacedHost, counts_gpus, device_list, place, share_of
+from clusterdash.backends.placement import PlacedHost, allotted, counts_gpus, device_list, ids_of, place, share_of
 from clusterdash.diagnosis.problems import missing_things
 from clusterdash.engine.round.addresses import facts_wanted
 from clusterdash.errors import InputError
@@ -109,10 +109,11 @@ def _wanted(job: Job, private_part: str) -> orders.Inspect:
 def _place(link: Link, job: Job, facts: HostFacts, paths: Paths, gpus: int, picked_gpus: Sequence[str]) -> PlacedHost:
     visible = device_list(job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"]))
     gpus = gpus or facts["other_gpus"] or int(facts["apple_silicon"] and job.nproc_per_node in ("gpu", "auto"))
-    if gpus and visible is not None and not link.host.excluded_devices:
-        gpus = len(visible)
-    size, devices = (len(picked_gpus), picked_gpus) if picked_gpus else share_of(job, link.host, gpus, facts["cpus"])
-    picked = [str(device) for device in devices] if devices else None
+    counted = allotted(facts) if link.host.excluded_devices else visible
+    if gpus and counted is not None:
+        gpus = len(counted)
+    size, devices = (len(picked_gpus), None) if picked_gpus else share_of(job, link.host, gpus, facts["cpus"])
+    picked = ids_of(devices, facts) if devices else list(picked_gpus) or None
     ips = [found["ip"] for found in facts["addresses"] if not found["loopback"]]
     return PlacedHost(link.label, link.host, size, paths["python"], paths["cwd"], link.directory, picked, visible, ips)
 

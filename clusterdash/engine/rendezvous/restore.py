@@ -29,7 +29,11 @@ def from_log(run: RunState) -> State:
         shared,
         shared or job.discovers_hosts or bool(job.pods),
     )
-    return saving.restore(State(rules, exact_budget=job.restarts_given), run.saved_rendezvous)
+    fresh = State(rules, exact_budget=job.restarts_given)
+    if carried := run.carried:
+        rules = rules._replace(max_restarts=carried.max_restarts)
+        fresh = fresh._replace(rules=rules, round=carried.round, restarts=carried.restarts)
+    return saving.restore(fresh, run.saved_rendezvous)
 
 
 def from_first_release(run: Run, fresh: State) -> State:

@@ -17,7 +17,7 @@ from clusterdash.hosts.listeners import Listeners
 from clusterdash.hosts.model import Host
 from clusterdash.job.model import Job
 from clusterdash.protocol import wire
-from clusterdash.runs import code, directory
+from clusterdash.runs import code, directory, slurm
 from clusterdash.runs.client import control
 from clusterdash.runs.client.control import Control
 from clusterdash.runs.directory import Run
@@ -35,6 +35,11 @@ _RUNS_LISTED = 100
 def main(root: str) -> None:
     with contextlib.suppress(BrokenPipeError, ConnectionError):
         Gateway(os.path.join(root, "runs")).serve()
+
+
+def _ask_slurm(paths: list[str]) -> None:
+    with contextlib.suppress(ClusterdashError):  # they are then shown as they were last seen
+        slurm.bring_up_to_date(paths)
 
 
 class Gateway:
@@ -89,13 +94,14 @@ class Gateway:
 
     def _do_list(self, message: wire.Message) -> wire.Message:
         """In a shared home, a live run may be another host's, which alone can command it."""
+        _ask_slurm(list(self._paths().values()))
         ids = [
             name
             for at, (name, path) in enumerate(self._paths().items())
             if (
                 at < _RUNS_LISTED or name == message["wanted"]
                 if directory.has_finished(path)
-                else directory.load(path, ranks=False).is_local
+                else (run := directory.load(path, ranks=False)).is_local or run.is_behind_slurm
             )
         ]
         return {"type": "runs", "ids": sorted(ids)}
@@ -116,6 +122,7 @@ class Gateway:
         """Of a run that is to be launched, it says which of the contents with those digests are not here yet."""
         path = self._paths().get(message["id"])
         self._run = Run(path or os.path.join(self._root, os.path.basename(message["id"])))
+        _ask_slurm([self._run.path])
         listeners = Listeners.of_run(self._run.path)
         wanted = [] if path else code.Store(self._run.path).missing(message.get("digests", ()))
         keys = listeners.keys()[0] if listeners.exist() else None
@@ -136,9 +143,24 @@ class Gateway:
         if manifest := self._files.pop(code.MANIFEST, None):
             with open(code.MANIFEST, "wb", opener=self._run.open) as file:
                 file.write(manifest)
-        Listeners.of_run(self._run.path).create(message["keys"], message["engine_key"])
-        keeper.start(self._run, Job.from_json(message["job"]), self._files)
+        if (job := Job.from_json(message["job"])).submits:
+            self._submit(job)
+        else:
+            Listeners.of_run(self._run.path).create(message["keys"], message["engine_key"])
+            keeper.start(self._run, job, self._files)
         self._files, self._started_at = {}, time.monotonic()
+
+    def _submit(self, job: Job) -> None:
+        from concurrent import futures
+
+        from clusterdash.runs.slurm.submit import submit
+
+        with futures.ThreadPoolExecutor() as pool:
+            submitting = pool.submit(submit, Run(self._run.path), job)
+            while futures.wait([submitting], _SPEAK_EVERY).not_done:  # a busy controller takes its time
+                self._send({"type": "alive"})
+        submitting.result()
+        os.makedirs(Listeners.of_run(self._run.path).path, 0o700, exist_ok=True)  # keeps our program for the job
 
     def _do_listener(self, message: wire.Message) -> None:
         Listeners.of_run(self._run.path).note(Host.from_json(message["host"]), message["found"])
@@ -154,6 +176,7 @@ class Gateway:
         self._fetch = cast("Fetch", message)
 
     def _do_hurry(self, message: wire.Message) -> None:
+        _ask_slurm([self._run.path])
         if self._fetch:
             self._fetch["waits"] = False
 
@@ -161,7 +184,8 @@ class Gateway:
         number, command = message["client"], {**message["command"]}
         deadline = time.monotonic() + _ENGINE_START
         self._run.refresh()
-        if (engine := self._run.state.engine) and not self._run.state.finished and not self._run.is_local:
+        in_reach = self._run.is_local or self._run.is_behind_slurm
+        if (engine := self._run.state.engine) and not self._run.state.finished and not in_reach:
             text = f"this login led to {os.uname().nodename}, but the run's engine is on {engine.machine}."
             return {"type": "update", "client": number, "update": {"type": "answer", "refusal": text}}
         while (
@@ -188,8 +212,10 @@ class Gateway:
         """An engine that died with its keeper, as when this host restarted, is resumed."""
         run = self._run
         if directory.has_finished(run.path):
+            with contextlib.suppress(OSError):
+                os.rmdir(Listeners.of_run(run.path).path)  # an empty one was a Slurm job's
             return None
-        if run.engine_is_alive():
+        if (directory.is_in_slurm(run.path) and directory.load(run.path).is_behind_slurm) or run.engine_is_alive():
             return control.connect(run)
         if time.monotonic() > self._started_at + _ENGINE_START:
             if not os.path.exists(run.events_path):

@@ -56,7 +56,10 @@ class Line:
 @contextlib.asynccontextmanager
 async def connect(provider: Provider, host: Host, fresh: bool = False) -> AsyncIterator[Line]:
     """Raises Refused, also if the connection breaks later."""
-    login, order = Login(provider, host, "via"), {"type": "gateway", "digest": _digest()}
+    login, order = (
+        Login(provider, host, "via"),
+        {"type": "gateway", "digest": _digest(), "submits": provider.settings.submits},
+    )
     session = await (login.open_once(order, fresh=True) if fresh else login.open(order))
     try:
         if session.greeting["type"] == "send_program":

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, cast
 
 from clusterdash import providers
 from clusterdash.engine.clients import Client, Clients
-from clusterdash.engine.journal import created
 from clusterdash.engine.via import line as lines
 from clusterdash.engine.via import listeners
 from clusterdash.engine.via.batches import Copy
@@ -25,6 +24,7 @@ from clusterdash.job.environment import KEY_VARIABLE
 from clusterdash.job.model import Job
 from clusterdash.runs import code, events, mirror
 from clusterdash.runs.directory import MIRROR, Run
+from clusterdash.runs.store.created import created
 from clusterdash.tasks import cancel
 from clusterdash.transports.base import Refusal, Refused
 
@@ -80,6 +80,11 @@ class Mirror:
     def _is_unlaunched(self) -> bool:
         return bool(self._to_launch) and not self._may_be_launched and not self._state.id
 
+    @property
+    def _may_take_over(self) -> bool:
+        """An engine in a Slurm job does not depend on the host that we log in to."""
+        return bool(self._state.id) and not self._state.slurm
+
     async def _follow(self) -> None:
         pause, fresh = 0.5, False
         try:
@@ -112,7 +117,9 @@ class Mirror:
         self._takeover.refusing.clear()
 
     async def _prepare_launch(self) -> None:
-        if job := self._to_launch:
+        if (job := self._to_launch) and job.submits:  # Slurm's nodes need no listeners
+            await asyncio.to_thread(code.capture, job, self._run.path)
+        elif job:
             from clusterdash.job import certificates
 
             (engine_certificate, self._engine_key), (certificate, key) = certificates.make(), certificates.make()
@@ -144,7 +151,7 @@ class Mirror:
             keys = {"keys": self._starter.keys, "engine_key": self._engine_key}
             line.send({"type": "launch", "job": job._replace(ssh_key=None).to_json(), **keys})
             self._may_be_launched = True
-        elif self._state.id and not self._state.finished and await self._takeover.look() in _RANKS_GO_ON:
+        elif self._may_take_over and not self._state.finished and await self._takeover.look() in _RANKS_GO_ON:
             raise Refused(Refusal("it no longer has this run"))  # whose ranks go on
         else:
             text = f"{self._host.full_name} no longer has this run, so the rest of it is not known"
@@ -219,9 +226,11 @@ class Mirror:
         proxy, takeover, pause, lost_before = self._proxy, self._takeover, _SECOND_LOOK, False
         while True:
             due = time.monotonic() + pause
-            while not (self._out_of_reach and self._state.id and (time.monotonic() > due or proxy.is_urgent)):
+            while not (self._out_of_reach and self._may_take_over and (time.monotonic() > due or proxy.is_urgent)):
                 if proxy.stop and self._is_unlaunched:
                     return None
+                if self._out_of_reach and self._state.slurm:
+                    proxy.refuse(proxy.trouble + " The stop is sent once it answers." * bool(proxy.stop))
                 if not self._out_of_reach:
                     due, pause, lost_before = 0.0, _SECOND_LOOK, False
                 await asyncio.sleep(0.2)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, cast
 
 from clusterdash import spawn
 from clusterdash.errors import ClusterdashError, InputError
-from clusterdash.job.connection import connection_settings, via_host
+from clusterdash.job.connection import via_host, via_settings
 from clusterdash.job.model import Job
+from clusterdash.job.slurm import restart_count
 from clusterdash.protocol import wire
 from clusterdash.runs import directory, mirror
 from clusterdash.runs.directory import Run
@@ -110,10 +111,36 @@ class Control:
 
 def launch(job: Job, log_dir: str | None, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:
     """Start a job in the background. If its owner vanishes without detaching, the engine stops it."""
-    run = directory.create(log_dir)
+    run = _before_requeue(job, log_dir) or directory.create(log_dir)
     if job.via:
-        mirror.save(run.path, mirror.Source(via_host(job), connection_settings(job)))
-    return launch_in(run, job, owner=owner, files=files)
+        mirror.save(run.path, mirror.Source(via_host(job), via_settings(job)))
+    elif job.submits:
+        from clusterdash.runs.slurm.submit import submit
+
+        spawn.dismiss()
+        submit(directory.Run(run.path), job)
+        control = _through_slurm(run)
+        control.job = job
+        return control
+    return launch_in(run, job, owner=owner and not job.submits, files=files)
+
+
+def _before_requeue(job: Job, log_dir: str | None) -> Run | None:
+    restarts = restart_count(os.environ)
+    if not (job.slurm_job and restarts) or job.submits:
+        return None
+    from clusterdash.runs.slurm import record
+
+    if not (run := record.earlier_run(job, restarts, os.environ.get("SLURM_CLUSTER_NAME", ""), log_dir)):
+        return None
+    record.reopen(run)
+    return Run(run.path)
+
+
+def _through_slurm(run: Run) -> Control:
+    from clusterdash.runs.slurm.line import open_line
+
+    return Control(run, open_line(run.path))
 
 
 def launch_in(run: Run, job: Job, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:
@@ -128,15 +155,15 @@ def launch_in(run: Run, job: Job, *, owner: bool, files: Mapping[str, bytes] | N
 
 def connect(run: Run) -> Control | None:
     """The run's engine, if it is alive and on this machine."""
-    if run.is_mirror:
+    if run.is_mirror or (now := directory.load(run.path)).is_behind_slurm:
         return connect_or_resume(run)
-    sock = _dial(directory.load(run.path))
+    sock = _dial(now)
     return Control(run, sock) if sock else None
 
 
 def command(run: Run) -> Control | None:
     """A line for those who must steer the run, not only watch it. None if it has ended."""
-    if not run.is_local and not run.state.finished:
+    if not run.is_local and not run.is_behind_slurm and not run.state.finished:
         raise ClusterdashError(f"run {run.state.id} is controlled from {run.state.created.machine}. Log in there.")
     return None if run.state.finished else connect_or_resume(run)
 
@@ -150,7 +177,9 @@ def connect_or_resume(run: Run, job: Job | None = None) -> Control | None:
         alive = run.engine_is_alive()
         now = directory.load(run.path)  # a copy: the caller's own reading must miss no event
         source = mirror.source_of(run.path)
-        if source.complete if source else now.state.finished or not now.is_local:
+        if now.is_behind_slurm and not now.state.finished:
+            return _through_slurm(run) if os.stat(run.path).st_uid == os.getuid() else None
+        if source.complete if source else now.state.finished or now.state.is_pending or not now.is_local:
             return None
         if not alive:
             control = _start_engine(run)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from clusterdash.hosts.names import fold
 from clusterdash.protocol.wire import STDERR
 from clusterdash.runs import events
@@ -33,6 +35,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             return f"{what}{used}: {_placement(event)}"
         case events.WaitingForGpus() if event.text:
             return f"waiting for GPUs. {event.text}"
+        case events.SlurmJob() if event.pending or state.job.submits or event.restarts:
+            return f"Slurm {describe_slurm_job(state)}"
         case events.GpusPicked():
             return "taking " + ", ".join(f"{name_gpus(ids)} on {host}" for host, ids in event.gpus.items())
         case events.StageStarted():
@@ -93,6 +97,16 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             whose = f"a bug in clusterdash's {event.where}, not in your job"
             return f"{whose}: {event.summary}. Please report it, with {event.log}"
     return None
+
+
+def describe_slurm_job(state: RunState) -> str:
+    job = state.slurm
+    assert job
+    if not state.is_pending:
+        again = f", after {count(job.restarts, 'requeue')}" * bool(job.restarts)
+        return f"job {job.id}" + f" runs on {fold(state.hosts)}" * (not state.finished) + again
+    start = time.strftime(", and is expected to start %a %d %b %H:%M", time.localtime(job.start)) if job.start else ""
+    return f"job {job.id} is pending" + f" ({plain(job.reason)})" * bool(job.reason) + start
 
 
 def how_to_get_the_rest(state: RunState) -> str:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import threading
 import time
 from typing import ClassVar
 
 from textual.binding import BindingType
 
-from clusterdash.errors import InputError
+from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.hosts.names import fold
-from clusterdash.runs import directory
+from clusterdash.runs import directory, slurm
 from clusterdash.runs.directory import Run
 from clusterdash.text import duration
 from clusterdash.tui import keys
@@ -22,6 +23,7 @@ from clusterdash.tui.launch.again import edit_again, run_again
 from clusterdash.tui.paint import Row, Span, fit, pad, state_span
 from clusterdash.tui.widgets import Rows, Sheet
 
+_ASK_SLURM_EVERY = 60.0
 _REFRESH = 2.0
 
 
@@ -42,6 +44,17 @@ class RunList(Rows):
 
     def on_mount(self) -> None:
         self.set_interval(_REFRESH, lambda: self.redraw() if self.screen.is_current else None)
+        self.set_interval(_ASK_SLURM_EVERY, lambda: self._ask_slurm() if self.screen.is_current else None)
+        self._ask_slurm()
+
+    def _ask_slurm(self) -> None:
+        """A job that it has ended has no engine to say so."""
+
+        def ask(log_dir: str | None) -> None:
+            with contextlib.suppress(ClusterdashError):
+                slurm.bring_up_to_date(directory.paths(log_dir))
+
+        threading.Thread(target=ask, args=[dashboard(self).log_dir], daemon=True).start()
 
     def lay_out(self, width: int) -> None:
         marked = self._paths[self.cursor] if self._paths else None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
+
 from clusterdash.hosts.names import fold
 from clusterdash.runs.views.narration import how_far_behind
 from clusterdash.runs.views.training.names import STEP_RATE
-from clusterdash.text import count, duration, name_ranks
+from clusterdash.text import count, duration, name_ranks, plain
 from clusterdash.tui.feed import Feed, Replay
 from clusterdash.tui.paint import STATES, Row, Span, as_many_as_fit, fact, number, spread, width_of
 
@@ -43,6 +45,8 @@ def header(feed: Feed, width: int) -> Row:
     facts.append(fact("world", f"{len(state.ranks):,}" if state.ranks else "-"))
     facts.append(fact("restarts", f"{state.restarts}/{state.max_restarts}", "warning" if state.restarts else ""))
     facts.append(fact("hosts", str(len(state.round.hosts) if state.round else len(state.hosts))))
+    if state.slurm:
+        facts.append(fact("Slurm job", state.slurm.id))
     if width > 110:
         right.insert(0, Span(f"{state.job.backend} · {state.id} ", "muted"))
     return spread([*left, *as_many_as_fit(facts, width - width_of(left) - width_of(right))], right, width)
@@ -59,6 +63,9 @@ def news(feed: Feed, type_key: str) -> list[Row]:
         rows.append([Span(text, "warning bold")])
     if state.stopping and not state.finished and state.round and not state.round.end:
         rows.append([Span(f"SIGKILL in {max(0, state.kill_at - feed.now):.0f} s ", "warning bold")])
+    if state.is_pending and (job := state.slurm):
+        start = time.strftime("starts %a %H:%M", time.localtime(job.start)) if job.start else ""
+        rows += [[Span(f"{text} ", "accent bold", "show_events")] for text in (plain(job.reason), start) if text]
     if state.waiting_for:
         rows.append([Span("waiting for GPUs ", "accent bold", "show_events")])
     if (ends := state.rendezvous.last_call_ends) and not state.finished:

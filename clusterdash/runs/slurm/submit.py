@@ -1,0 +1,68 @@
+"""Handing a run to sbatch."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+
+from clusterdash import spawn
+from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.hosts import slurm
+from clusterdash.job.environment import KEY_VARIABLE
+from clusterdash.job.model import Job
+from clusterdash.job.slurm import sbatch_options
+from clusterdash.runs import events
+from clusterdash.runs.directory import Run, default_root
+from clusterdash.runs.slurm import record
+from clusterdash.runs.store.created import created
+
+# The job travels in its variables, which Slurm shows to no other user. It shows scripts and command lines.
+VARIABLE = "CLUSTERDASH_SUBMITTED_"
+_PIECE = 100_000  # Linux limits each variable to 128 KiB
+_NOT_PASSED_ON = (KEY_VARIABLE, VARIABLE, "SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_CLUSTERS", "SLURM_CLUSTERS")
+
+
+def submit(run: Run, job: Job) -> None:
+    """If Slurm refuses the job, no run is left."""
+    job = job._replace(ssh_key=None, slurm_job=None)
+    try:
+        open(run.lock_path, "ab").close()  # by which runs are listed
+        if job.sync:  # the files as they are now, not as they will be when the job starts
+            from clusterdash.runs import code
+
+            code.capture(job, run.path)
+        number = _sbatch(run, job)
+    except ClusterdashError:
+        shutil.rmtree(run.path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(default_root(), os.path.basename(run.path)))
+        raise
+    cluster = ""
+    with contextlib.suppress(slurm.SlurmError):
+        cluster = slurm.cluster()
+    with record.turn(run):
+        if not run.read_events():  # else the job was quicker
+            first = created(run, job)._replace(hosts=[])
+            record.append(run, [first, events.SlurmJob(number, cluster, inside=True, pending=True)])
+
+
+def _sbatch(run: Run, job: Job) -> str:
+    text = json.dumps({"run": run.path, "job": job.to_json()})
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
+    env.update({f"{VARIABLE}{at // _PIECE}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)})
+    output = os.path.join(run.path, record.OUTPUT).replace("%", "%%")
+    script = "exec " + shlex.join(spawn.python_argv("clusterdash-batch", "clusterdash.runs.slurm.batch"))
+    argv = ["sbatch", f"--output={output}", "--open-mode=append", *sbatch_options(job, env)]
+    try:
+        answer = slurm.call([*argv, "--parsable", "--export=ALL", f"--wrap={script}"], env, patience=None)
+    except slurm.SlurmError as error:
+        if not shutil.which("sbatch"):
+            raise
+        raise InputError(f"Slurm refused `{shlex.join(argv[:1] + argv[3:])}`: {error}", "Check --slurm-arg") from None
+    if not (numbers := re.findall(r"(?m)^(\d+)(?:;.*)?$", answer)):
+        raise InputError(f"sbatch gave no job id, but: {answer[:200]!r}", "Check --slurm-arg, and look at squeue")
+    return str(numbers[-1])

@@ -1,0 +1,24 @@
+"""The lab's Slurm."""
+
+import re
+
+
+def configure(lab, *lines):
+    with (lab.directory / "slurm/slurm.conf").open("a") as conf:
+        conf.write("".join(line + "\n" for line in lines))
+    lab("run", "scontrol", "reconfigure")
+
+
+def start_slurm(lab, *gpu_type):
+    """With no ssh to its nodes, and a scheduler that does not wait for more jobs to come."""
+    lab("slurm", *gpu_type)
+    configure(lab, "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
+    (lab.home("head") / ".ssh/id_ed25519").rename(lab.home("head") / ".ssh/unused")
+
+
+def allocate(lab, user, nodes=2):
+    """Put the user inside an allocation."""
+    start_slurm(lab)
+    granted = user.shell("salloc", f"-N{nodes}", "--no-shell", "--no-kill").stderr
+    job = re.search(r"allocation (\d+)", granted)[1]
+    user.env.update(SLURM_JOB_ID=job, SLURM_JOB_NODELIST=f"node[1-{nodes}]", SLURM_LABELIO="1")
