@@ -12,9 +12,9 @@ from typing import Any
 
 from clusterdash.errors import InputError
 from clusterdash.hosts.connection import Pods
+from clusterdash.hosts.mounts import split_mount
 from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, Settings
-from clusterdash.job.values import split_mount
 from clusterdash.system import pod
 
 GPU = "nvidia.com/gpu"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable
 
@@ -70,20 +69,9 @@ def image(value: str) -> str:
     return value
 
 
-class Mount(NamedTuple):
-    source: str
-    target: str
-    read_only: bool
-
-
-def split_mount(value: str) -> Mount:
-    found = re.fullmatch(r"([^:\0\n]+):(/[^:\0\n]+)(?::(ro|rw))?", value)
-    if not found:
-        raise InputError(f"expected SOURCE:TARGET or SOURCE:TARGET:ro, such as /data:/data:ro, not {value[:80]!r}.")
-    return Mount(found[1], os.path.normpath(found[2]), found[3] == "ro")
-
-
 def mount(value: str) -> str:
+    from clusterdash.hosts.mounts import split_mount
+
     split_mount(value)
     return value
 

@@ -9,7 +9,7 @@ import shlex
 
 from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.hosts.model import Host
-from clusterdash.job.values import split_mount
+from clusterdash.hosts.mounts import split_mount
 from clusterdash.protocol.wire import HELLO
 from clusterdash.system.trees import is_within
 from clusterdash.text import quote_path
