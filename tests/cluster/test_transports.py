@@ -333,3 +333,28 @@ class TestSettingsForEachHost:
 
 def test_a_set_up_line_that_fails_starts_nothing(user):
     assert "set-up line ended with status 127" in user.refused(*TWO, "--setup", "module load absent", "true")
+
+
+def run_in_existing(user, command, hosts):
+    """As docs/transports.md says."""
+    job = user.script("print(os.environ['WORLD_SIZE'], sys.executable)")
+    done = user.run("--transport", command, "--hosts", hosts, "--python", "python3", "--sync", job)
+    assert by_rank(done.stdout) == {rank: ["2 /usr/bin/python3"] for rank in (0, 1)}
+
+
+def test_containers_that_run_already_can_be_hosts():
+    with Lab(1) as lab, lab.login() as user:
+        lab.containers("docker")
+        user.env["DOCKER_HOST"] = f"unix://{lab.directory}/node1/tmp/docker.sock"
+        for name in "ab":
+            user.shell("docker", "run", "--detach", "--network=host", f"--name={name}", "lab/python:1")
+        run_in_existing(user, "docker exec -i {host}", "a,b")
+
+
+def test_pods_that_run_already_can_be_hosts():
+    with Lab(2) as lab, lab.login() as user:
+        Kube(lab).admit(user)
+        for name in "ab":
+            user.shell("kubectl", "run", name, "--image=lab/python:1")
+        user.shell("kubectl", "wait", "--for=condition=Ready", "--timeout=100s", "pod/a", "pod/b")
+        run_in_existing(user, "kubectl exec -i -q {host} --", "a,b")
