@@ -346,15 +346,15 @@ def test_containers_that_run_already_can_be_hosts():
     with Lab(1) as lab, lab.login() as user:
         lab.containers("docker")
         user.env["DOCKER_HOST"] = f"unix://{lab.directory}/node1/tmp/docker.sock"
-        for name in "ab":
+        for name in ("one", "two"):
             user.shell("docker", "run", "--detach", "--network=host", f"--name={name}", "lab/python:1")
-        run_in_existing(user, "docker exec -i {host}", "a,b")
+        run_in_existing(user, "docker exec -i {host}", "one,two")
 
 
 def test_pods_that_run_already_can_be_hosts():
     with Lab(2) as lab, lab.login() as user:
         Kube(lab).admit(user)
-        for name in "ab":
+        for name in ("one", "two"):
             user.shell("kubectl", "run", name, "--image=lab/python:1")
-        user.shell("kubectl", "wait", "--for=condition=Ready", "--timeout=100s", "pod/a", "pod/b")
-        run_in_existing(user, "kubectl exec -i -q {host} --", "a,b")
+        user.shell("kubectl", "wait", "--for=condition=Ready", "--timeout=100s", "pod/one", "pod/two")
+        run_in_existing(user, "kubectl exec -i -q {host} --", "one,two")
