@@ -67,7 +67,7 @@ def launch(
         name = getattr(entrypoint, "__name__", type(entrypoint).__name__)
         defaults = {
             "name": name,
-            "python": "python3" if "image" in settings else sys.executable,
+            "python": "python3" if settings.keys() & {"image", "pod_template"} else sys.executable,
             "rank_args": [()] * len(by_rank),
         }
         settings = {**defaults, **settings, "command": [f"{name}()"], "use_python": True, "start_method": start_method}

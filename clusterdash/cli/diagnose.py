@@ -31,9 +31,11 @@ def doctor(settings: Settings, words: list[str]) -> int:
     from clusterdash.console.prompts import terminal_prompter
     from clusterdash.engine.checks.doctor import Doctor
     from clusterdash.job.build import build_job, with_job_file
+    from clusterdash.job.reach import refuse_pods
 
     typed = {**settings, "command": words} if words else settings
     complete = launchers.translate(with_job_file(typed, say), typed, os.environ, say)
+    refuse_pods(complete, "doctor", "To try the cluster, launch `true` as the job.")
     job = build_job(complete, os.environ, say, to_check=True)
     backends.load(job.backend).check(job)
     examiner = Doctor(job, terminal_prompter, say)

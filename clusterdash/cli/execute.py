@@ -25,7 +25,7 @@ from clusterdash.hosts.names import fold
 from clusterdash.job.build import build_job, with_job_file
 from clusterdash.job.model import Job
 from clusterdash.job.options import Settings
-from clusterdash.job.reach import OUTSIDE_ALLOCATION
+from clusterdash.job.reach import OUTSIDE_ALLOCATION, refuse_pods
 from clusterdash.system import processes
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def execute(settings: Settings, words: list[str]) -> int:
     if not "".join(words[:1]).strip():
         raise InputError("exec needs a command: clusterdash exec --hosts a,b uptime")
     complete = with_job_file(settings, say)
+    refuse_pods(complete, "exec", "Launch the command as a job, or use `kubectl exec` on a pod of a live run.")
     if "host_discovery_script" in complete and not complete.keys() & {"hosts", "hostfile"}:
         raise InputError("exec does not run the job file's discovery script. Name the hosts with --hosts.")
     # The rest of a job file is about its job, and could leave hosts out.

@@ -49,6 +49,11 @@ def scale(snapshot: Snapshot, add: str | None, remove: Sequence[str], nnodes: Se
     if not snapshot.joined:
         raise InputError("this launcher has not joined the rendezvous yet. Try again once it has.")
     hosts, labels = parse_list(add, "--add").hosts if add else (), _labels(snapshot)
+    if run.job.pods:
+        from clusterdash.job.pods import is_pod
+
+        if not all(map(is_pod, hosts)):
+            raise InputError("this run makes its own pods. To add one, give it the next number: --add pod-5")
     for host in hosts:
         known = labels.get(host.identity)
         if known and not is_removed(run, known) and host.slots not in (None, run.listed(known).slots):

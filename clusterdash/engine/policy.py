@@ -109,7 +109,8 @@ def _stop(snapshot: Snapshot, now: Now) -> Actions:
         live and (live.failed or run.stopping or rendezvous.phase == "ending" or _is_left_behind(snapshot, live, now))
     )
     if live and ending and not live.all_exited and not run.stopping:
-        cause = "failure" if live.failed else rendezvous.cause
+        is_left = any(host.state == "leaving" for name, host in snapshot.hosts.items() if name in live.hosts)
+        cause = ("shrink" if is_left else "failure") if live.failed else rendezvous.cause
         if cause or rendezvous.phase == "closed":
             yield Record(events.Stopping(cause or "failure", run.job.grace))
     grace = run.stopping.grace if run.stopping else run.job.grace

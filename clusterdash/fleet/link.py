@@ -77,7 +77,7 @@ class Link:
         self.may_have_agent = False  # one of ours may be running there, even if we never heard it
         # Others who could call the agent dead, as through a shared store, hear of it this much later than we do.
         self.store_lag: Callable[[], float] = lambda: 0.0
-        self._login, self._settings = Login(provider, host), provider.settings
+        self._provider, self._login, self._settings = provider, Login(provider, host), provider.settings
         self._tag, self._epoch, self._listener = tag, epoch, listener
         self._writer: asyncio.StreamWriter | None = None
         self._pending: dict[int, _Pending] = {}
@@ -183,7 +183,7 @@ class Link:
             self._login.may_have_started = False
         if not welcome or welcome["type"] != "welcome":
             await self._hang_up(patience=1)
-            raise AgentGone("its agent is gone: the host restarted, or the agent was killed")
+            raise AgentGone(self._provider.why_agent_is_gone(self.host))
         self._greet(welcome, session.writer)
         return session
 

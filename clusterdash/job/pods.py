@@ -12,10 +12,11 @@ from typing import Any
 
 from clusterdash.errors import InputError
 from clusterdash.hosts.connection import Pods
+from clusterdash.hosts.model import Host
 from clusterdash.hosts.mounts import split_mount
 from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, Settings
-from clusterdash.system import pod
+from clusterdash.system import pod, scripts
 
 GPU = "nvidia.com/gpu"
 _KEEP = 72 * 3600  # a laptop may stay shut for a weekend
@@ -34,9 +35,13 @@ def with_hosts(settings: Settings) -> Settings:
     return {"python": "python3", **hosts, **settings}
 
 
+def is_pod(host: Host) -> bool:
+    return bool(re.fullmatch(r"pod-[0-9]{1,9}", host.full_name)) and not host.cwd
+
+
 def with_pods(job: Job, environ: Mapping[str, str]) -> Job:
     """The code is synced, unless the working directory is on a volume."""
-    if not all(re.fullmatch(r"pod-\d+", host.full_name) and not host.cwd for host in job.hosts):  # as when run again
+    if not all(map(is_pod, job.hosts)):  # as when run again
         raise InputError("--transport kubernetes makes its own pods, so it takes no hosts", _REMEDY)
     if job.start_method == "fork":
         raise InputError("pods cannot be forked from this process. Use another start_method.")
@@ -141,11 +146,23 @@ def _resources(job: Job, given: Mapping[str, Any]) -> tuple[dict[str, Any], int]
     elif job.nproc_per_node in ("gpu", "auto"):
         raise InputError(f"--nproc-per-node {job.nproc_per_node} does not say how many GPUs to ask for. Give a number.")
     else:
-        gpus = 0 if job.nproc_per_node == "cpu" else job.ranks_a_host or 1
+        gpus = 0 if job.nproc_per_node == "cpu" else _ranks_a_pod(job)
     if gpus or kind:
         limits[kind or GPU] = gpus
     requests = {name: amount for name, amount in given.get("requests", {}).items() if name != (kind or GPU)}
     return {**given, "limits": limits, "requests": requests}, gpus
+
+
+def _ranks_a_pod(job: Job) -> int:
+    if given := job.ranks_a_host or max(host.slots or 0 for host in job.hosts):
+        return given
+    words = [] if job.start_method else ["python"] * job.use_python + list(job.command)
+    if launcher := scripts.read(words, os.path.expanduser(job.cwd), "")["launcher"]:
+        raise InputError(
+            f"the command starts its ranks with {launcher}, so we cannot tell how many GPUs a pod needs",
+            "Add --pod-gpus N, or --pod-gpus 0 for a job without GPUs.",
+        )
+    return 1
 
 
 def _volumes(job: Job, given: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

@@ -47,6 +47,13 @@ def with_transport(settings: Settings, environ: Mapping[str, str], to_check: boo
     return settings
 
 
+def refuse_pods(settings: Settings, command: str, instead: str) -> None:
+    """For a command that needs hosts which are there already."""
+    if settings.get("transport") == "kubernetes":
+        problem = f"{command} does not work with --transport kubernetes, since pods exist only while their job runs"
+        raise InputError(problem, instead)
+
+
 def checked(job: Job, environ: Mapping[str, str]) -> Job:
     allocation = slurm.allocation(environ)
     if job.via:

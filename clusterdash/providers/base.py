@@ -72,6 +72,10 @@ class Provider:
     async def explain_leaving(self, host: Host) -> None:
         """Something has told the host's agent to end. Tell the owner what, if that can be learnt."""
 
+    def why_agent_is_gone(self, host: Host) -> str:
+        """After `find_again`."""
+        return "its agent is gone: the host restarted, or the agent was killed"
+
     async def give_back(self, host: Host) -> None:
         """One machine, which has left the run."""
 

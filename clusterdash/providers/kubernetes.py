@@ -85,6 +85,10 @@ class Kubernetes(Provider):
         if (pod := self._pod_of(host.name)) and pod.removal:
             self.say(f"{host.name} has to leave {pod.node}: {pod.removal}")
 
+    def why_agent_is_gone(self, host: Host) -> str:
+        pod = self._pod_of(host.name)
+        return (pod and pod.removal) or "its agent was killed"
+
     async def give_back(self, host: Host) -> None:
         self._starting.pop(host.name, None)
         if self._creating:

@@ -190,8 +190,8 @@ class _Observer:
             if self._after(timeouts.host, "home", number):
                 yield Closed("failed", obstacle)
         elif gathering and not (deaf and state.incumbents) and self._after(timeouts.join, "join", number):
-            have = f"{len(state.candidates)} of at least {state.rules.min_nodes} hosts"
-            yield Closed("failed", f"after {timeouts.join:g} s, no valid job could be formed of {have}")
+            have = f"{len(state.candidates)} of at least {state.rules.min_nodes} hosts are here"
+            yield Closed("failed", f"after {timeouts.join:g} s, no valid job could be formed: {have}")
         if state.backing_off and self._after(min(MAX_BACKOFF, 2.0 ** min(state.streak - 2, 10)), "backoff", number):
             yield Progress(number, "backoff_over")
         if state.phase == "running" and state.streak and self._after(STEADY_AFTER, "steady", number):

@@ -296,6 +296,9 @@ class AttemptEnded(NamedTuple):
     verdict: Verdict | None
 
 
+WAITING_FOR = "waiting for "  # starts a Notice of why hosts have not come
+
+
 class Notice(NamedTuple):
     text: str
 

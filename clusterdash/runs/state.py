@@ -179,6 +179,7 @@ class RunState:
         self.saved_rendezvous: list[Mapping[str, Any]] = []
         self.peers: events.PeersChanged | None = None
         self.notices: set[str] = set()
+        self.host_wait = ""  # the newest notice of why hosts have not come
         self.internal_error: events.InternalError | None = None
         self.discovered_hosts: set[str] = set()
         self.rendezvous = RendezvousState()
@@ -347,6 +348,8 @@ class RunState:
                 self.peers = event
             case events.Notice():
                 self.notices.add(event.text)
+                if event.text.startswith(events.WAITING_FOR):
+                    self.host_wait = event.text
             case events.InternalError():
                 self.internal_error = event
             case events.RendezvousChanged():

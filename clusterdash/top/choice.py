@@ -16,6 +16,7 @@ from clusterdash.job.connection import connection_settings
 from clusterdash.job.masked import MaskedJob
 from clusterdash.job.model import Job
 from clusterdash.job.options import OPTIONS, REACHING, Settings, merge
+from clusterdash.job.reach import refuse_pods
 from clusterdash.tuples import NamedTuple
 
 _NAMING = {"hosts", "hostfile"}
@@ -33,6 +34,7 @@ class Cluster(NamedTuple):
 def choose(typed: Settings, say: Callable[[str], None]) -> Cluster:
     """The hosts that a launch would get; but the remembered ones come before this machine."""
     settings = with_job_file(typed, say)
+    refuse_pods(settings, "top", "A run's own screen shows the GPUs of its pods.")
     settings = {key: value for key, value in settings.items() if key in (*REACHING, "host_settings")}
     if settings.keys() & _NAMING or os.environ.get("SLURM_JOB_NODELIST") or not (last := _remembered()):
         cluster = _build(settings, say)

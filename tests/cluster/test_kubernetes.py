@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,21 @@ def test_a_failure_has_its_verdict_and_keeps_its_files(user):
     assert (user.cwd / "partial").read_text() == "so far"
 
 
+def test_what_is_kept_from_outside_the_working_directory(user):
+    template = "spec: {containers: [{env: [{name: XDG_CACHE_HOME, value: /cache}]}]}"  # where the agent keeps itself
+    writes = "mkdir /out; cd /out; touch .metadata clusterdash-log ~/.netrc; ln -s /out/.metadata latest; ls /cache/*"
+    assert "agent-" in user.run(*PODS, "--pod-template", user.write("pod.yaml", template), "sh", "-c", writes).stdout
+    kept = copy(user, "pod-1/elsewhere")
+    found = sorted(str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file())
+    assert found == ["out/.metadata", "out/clusterdash-log", "out/latest"]
+
+
+def test_a_function_runs_in_the_image_of_a_template(user):
+    user.write("pod.yaml", "spec: {containers: [{image: 'lab/python:1'}]}")
+    call = "clusterdash.run(lambda: 7, transport='kubernetes', pod_template='pod.yaml').return_values"
+    assert user.shell(sys.executable, "-c", f"import clusterdash; print({call})").stdout == "{0: 7}\n"
+
+
 def test_a_stop_keeps_what_the_ranks_save(user):
     user.start(*TWO_PODS, user.script(RESUMES), "--saves").expect("resumed from 0", 2)
     user.run("stop")
@@ -125,6 +141,7 @@ def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user, pods):
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 0, client.stderr
     assert client.stdout.count("resumed from 1") == pods and "was evicted" in client.stderr
+    assert "the host restarted" not in client.stderr and "a rank failed" not in client.stderr
 
 
 def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint(kube, user):
@@ -205,6 +222,7 @@ def test_only_an_idle_pod_ends_itself_when_nobody_comes(kube, user):
 def test_a_pod_that_is_scaled_away_is_deleted(kube, user):
     client = user.start(*TWO_PODS, "--nnodes", "1:2", user.script(WAITS))
     client.expect("ready", 2)
+    assert "--add pod-5" in user.run("scale", "--add", "gpu7", status=2).stderr
     user.run("scale", "--remove", "pod-2")
     wait_for(lambda: len(kube.pods()) == 1)
     go(kube, "pod-1")
@@ -242,10 +260,16 @@ def test_a_job_works_on_a_claim(kube, user):
     assert len(list(user.cwd.glob("from-*"))) == 2 and "its files are" not in done.stderr
 
 
-def test_a_half_scheduled_job_says_so_and_gives_up(user):
-    client = user.start(*TWO_PODS, "--nnodes", "4", "--join-timeout", "12", "true")
-    assert client.wait() == 1
-    assert "3 Insufficient nvidia.com/gpu" in client.stderr and "holds 3 pods" in client.stderr
+def test_a_half_scheduled_job_says_so(user):
+    client = user.start(*TWO_PODS, "--nnodes", "4", "true")
+    client.expect("3 Insufficient nvidia.com/gpu. For a job without GPUs, add --pod-gpus 0")
+    client.expect("holds 3 pods")
+    user.run("stop")
+
+
+def test_a_job_that_is_not_scheduled_gives_up(user):
+    refusal = user.run(*PODS, "--pod-gpus", "8", "--join-timeout", "1", "true", status=1).stderr
+    assert "0 of at least 1 hosts are here" in refusal
 
 
 def test_ctrl_c_while_the_pods_are_created_leaves_none(user):

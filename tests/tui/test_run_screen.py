@@ -49,6 +49,16 @@ def test_a_yes_sends_the_command(keys, command):
     assert watch(recordings.elastic("runs"), scenario).sent == [command]
 
 
+def test_the_reason_why_a_host_has_not_come_stays_on_the_screen():
+    made = recordings.Recording("runs", "pending", ["pod-1"], 8)
+    made.emit(events.Notice("waiting for pod-1: no node has room"), events.Notice("something else"))
+
+    async def scenario(ui):
+        assert "waiting for pod-1: no node has room" in ui.text
+
+    watch(made, scenario, size=(80, 24))
+
+
 def test_a_host_is_added_only_once_its_name_is_valid():
     async def scenario(ui):
         await ui.press("+")

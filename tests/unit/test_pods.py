@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from clusterdash.cli import diagnose, execute, launchers
 from clusterdash.errors import InputError
 from clusterdash.job.build import build_job
+from clusterdash.top import choice
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def build(tmp_path, monkeypatch):
             (tmp_path / "pod.yaml").write_text(template)
             settings["pod_template"] = "pod.yaml"
         given = {"transport": "kubernetes", "image": "x", "command": ["true"], **settings}
-        return build_job(given, {"PATH": str(tmp_path)}, print)
+        return build_job(launchers.translate(given, given, {}, print), {"PATH": str(tmp_path)}, print)
 
     return build
 
@@ -39,6 +41,10 @@ def test_the_context_and_its_namespace_are_fixed_at_the_launch(build):
     [
         ({}, {"nvidia.com/gpu": 1}),
         ({"nproc_per_node": 8}, {"nvidia.com/gpu": 8}),
+        ({"command": ["torchrun", "--nproc-per-node", "8", "a.py"]}, {"nvidia.com/gpu": 8}),
+        ({"command": ["deepspeed", "--num_gpus", "4", "a.py"]}, {"nvidia.com/gpu": 4}),
+        ({"command": ["mpirun", "-np", "2", "true"]}, {"nvidia.com/gpu": 2}),
+        ({"command": ["sh", "-c", "torchrun a.py"], "pod_gpus": 8}, {"nvidia.com/gpu": 8}),
         ({"nproc_per_node": 8, "pod_gpus": 0}, {}),
         ({"template": "spec: {containers: [{resources: {limits: {amd.com/gpu: 2}}}]}"}, {"amd.com/gpu": 2}),
     ],
@@ -61,6 +67,7 @@ def test_a_claim_that_is_mounted_twice_is_one_volume(build):
     [
         ({"image": None}, "Name one with --image"),
         ({"hosts": "gpu1"}, "takes no hosts"),
+        ({"command": ["sh", "-c", "torchrun --nproc-per-node 8 a.py"]}, "with torchrun, .* Add --pod-gpus N"),
         ({"via": "login"}, "cannot go with --via"),
         ({"kube_context": "b"}, "no context 'b'"),
         ({"namespace": "a/b"}, "cannot be a namespace"),
@@ -81,3 +88,9 @@ def test_a_claim_that_is_mounted_twice_is_one_volume(build):
 def test_bad_input_is_refused(build, settings, said):
     with pytest.raises(InputError, match=said):
         build(**settings)
+
+
+@pytest.mark.parametrize("command", [execute.execute, diagnose.doctor, lambda given, _: choice.choose(given, print)])
+def test_commands_that_need_hosts_say_that_there_are_none(command):
+    with pytest.raises(InputError, match="pods exist only while their job runs"):
+        command({"transport": "kubernetes"}, ["true"])

@@ -180,7 +180,8 @@ class Outputs:
 
     def _target(self, path: str) -> str:
         target = os.readlink(full := f"{self.home}/{path}")
-        return os.path.relpath(target, os.path.dirname(full)) if target.startswith(self.home + "/") else target
+        is_inside = target.startswith(self.home.rstrip("/") + "/")
+        return os.path.relpath(target, os.path.dirname(full)) if is_inside else target
 
     @contextlib.contextmanager
     def _notes(self) -> Iterator[dict[str, Any]]:

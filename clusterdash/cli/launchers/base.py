@@ -27,7 +27,8 @@ class Invocation:
         submits = (self.ours.get("transport") == "slurm" or "slurm_arg" in self.ours) and (
             "via" in self.ours or not allocation(self.environ)
         )
-        return submits or bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
+        makes_pods = self.ours.get("transport") == "kubernetes"
+        return submits or makes_pods or bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
 
     def copy(self, *same: str, **renamed: str) -> None:
         """Take over flags that mean what one of our options does. `renamed` is ours=theirs."""

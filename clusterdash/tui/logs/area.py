@@ -342,7 +342,8 @@ class LogArea(Widget, can_focus=True):
             else:
                 pane.show(Log(self.feed.index, choice, self.only))
         if not shown:
-            waiting = f"waiting for GPUs. {why}" if (why := self.feed.state.waiting_for) else "waiting for the hosts"
+            waiting = self.feed.state.host_wait or "waiting for the hosts"
+            waiting = f"waiting for GPUs. {why}" if (why := self.feed.state.waiting_for) else waiting
             pane.placeholder = "no rank was started" if self.feed.state.finished else waiting
         elif rank is not None and not shown.members[rank].ours:
             pane.placeholder = "another launcher runs this rank, and has its log"
