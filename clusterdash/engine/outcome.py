@@ -25,7 +25,7 @@ def of_run(snapshot: Snapshot, error: ClusterdashError | None) -> events.Finishe
     message = str(error or rendezvous.error)
     if verdict := run.verdict or rendezvous.verdict:
         return events.Finished("failed", verdict["exit_status"], message if run.verdict else verdict["summary"])
-    if not message and rendezvous.cause == "shrink":
+    if not message and (rendezvous.cause == "shrink" or snapshot.is_losing_a_pod):
         message = "the job lost a host, and has no restart left"
     return events.Finished(
         "failed", error.exit_status if error else 1, message or "the ranks were stopped on their hosts"

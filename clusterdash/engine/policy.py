@@ -109,8 +109,9 @@ def _stop(snapshot: Snapshot, now: Now) -> Actions:
         live and (live.failed or run.stopping or rendezvous.phase == "ending" or _is_left_behind(snapshot, live, now))
     )
     if live and ending and not live.all_exited and not run.stopping:
-        is_left = any(host.state == "leaving" for name, host in snapshot.hosts.items() if name in live.hosts)
-        cause = ("shrink" if is_left else "failure") if live.failed else rendezvous.cause
+        cause = "failure" if live.failed else rendezvous.cause
+        if cause == "failure" and snapshot.is_losing_a_pod:
+            cause = "shrink"
         if cause or rendezvous.phase == "closed":
             yield Record(events.Stopping(cause or "failure", run.job.grace))
     grace = run.stopping.grace if run.stopping else run.job.grace

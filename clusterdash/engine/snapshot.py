@@ -95,3 +95,8 @@ class Snapshot(NamedTuple):
     directory: Whereabouts
     error: ClusterdashError | None  # what keeps the run from going on at all
     memory: Memory
+
+    @property
+    def is_losing_a_pod(self) -> bool:
+        """One is being evicted or deleted, so the end of its ranks is not their fault."""
+        return bool(self.run.job.pods) and any(host.state == "leaving" for host in self.hosts.values())

@@ -9,6 +9,7 @@ import time
 
 VARIABLE, DIRECTORY = "CLUSTERDASH_POD", "/clusterdash"  # the variable names the directory, which is a volume
 BEGAN = f"{DIRECTORY}/began"  # an empty file, as old as the container
+AGENT = f"{DIRECTORY}/agent"  # holds its pid
 UNUSED = "unused"  # the last message of a pod that has ended itself
 SAY_COPIED = "kill -HUP 1"
 _KEEP_WITHOUT_RANKS = 600
@@ -19,7 +20,7 @@ _SIGNAL_EVERY = 2.0
 _SCRIPT = f"""\
 trap 'idle=0' USR1
 trap 'idle=0 limit=$2' USR2
-trap 'read agent <{DIRECTORY}/agent && kill $agent || exit 0; evicted=1' TERM
+trap 'read agent <{AGENT} && kill $agent || exit 0; evicted=1' TERM
 trap '[ $evicted = 0 ] || {{ sleep 0.3; exit 0; }}' HUP
 idle=0 limit=$1 evicted=0
 : >{BEGAN}

@@ -97,11 +97,12 @@ def test_a_failure_has_its_verdict_and_keeps_its_files(user):
 
 def test_what_is_kept_from_outside_the_working_directory(user):
     template = "spec: {containers: [{env: [{name: XDG_CACHE_HOME, value: /cache}]}]}"  # where the agent keeps itself
-    writes = "mkdir /out; cd /out; touch .metadata clusterdash-log ~/.netrc; ln -s /out/.metadata latest; ls /cache/*"
+    writes = "touch ../beside ~/.netrc; mkdir /out; cd /out; touch .metadata clusterdash-log;"
+    writes += "ln -s /out/.metadata latest; ls /cache/*"
     assert "agent-" in user.run(*PODS, "--pod-template", user.write("pod.yaml", template), "sh", "-c", writes).stdout
     kept = copy(user, "pod-1/elsewhere")
     found = sorted(str(path.relative_to(kept)) for path in kept.rglob("*") if path.is_file())
-    assert found == ["out/.metadata", "out/clusterdash-log", "out/latest"]
+    assert found == ["clusterdash/clusterdash/sync/beside", "out/.metadata", "out/clusterdash-log", "out/latest"]
 
 
 def test_a_function_runs_in_the_image_of_a_template(user):
@@ -141,7 +142,7 @@ def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user, pods):
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 0, client.stderr
     assert client.stdout.count("resumed from 1") == pods and "was evicted" in client.stderr
-    assert "the host restarted" not in client.stderr and "a rank failed" not in client.stderr
+    assert "the host restarted" not in client.stderr
 
 
 def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint(kube, user):
@@ -149,6 +150,7 @@ def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint
     client.expect("resumed from 0")
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 1 and "was evicted" in client.stderr, client.stderr
+    assert "has no restart left" in client.stderr and "a rank failed" not in client.stderr
     assert copy(user, "pod-1/work/checkpoint").read_text() == "1"
 
 

@@ -70,7 +70,7 @@ class Files:
             elif home == "/":  # of a pod
                 from clusterdash.agent.files.pod_disk import written
 
-                self._listed = outputs.listed(written(), None)
+                self._listed = outputs.listed(written(records.project_path(order["project"])), None)
             else:
                 outputs.note_made(clear_abandoned(order["project"], home, order["shared"]))
                 if order.get("own"):

@@ -92,7 +92,7 @@ def outputs_order(state: RunState, host: str, paths: Sequence[str] = (), most: i
 
 def order_for(state: RunState, home: str) -> orders.ListOutputs:
     """For all that is no code in a directory of ours. In a pod, / stands for what was written on its own disk."""
-    project = state.code.project if state.code and home != "/" else ELSEWHERE
+    project = state.code.project if state.code else ELSEWHERE
     return {
         "project": project,
         "run": state.id,
