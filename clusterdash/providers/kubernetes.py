@@ -300,6 +300,9 @@ class Kubernetes(Provider):
     async def _explain_wait(self) -> None:
         assert self.owner
         waiting = [self._pods[self._names[host]] for host in self._starting if self._names[host] in self._pods]
+        waiting = [
+            pod for pod in waiting if pod.wait
+        ] or waiting  # the TUI shows the newest reason: let it be the worst
         last_events = {}
         if not all(pod.wait for pod in waiting):
             with contextlib.suppress(Refused):  # a job can do without the right to list events
