@@ -107,7 +107,7 @@ GROUPS = {
         switch("share-gpus", "start even on GPUs that others work on"),
     ],
     "the job": [
-        Option("name", "NAME", values.run_name, "a name for attach, logs, status and stop"),
+        Option("name", "NAME", values.run_name, "a name for the run, to use with attach, logs, status and stop"),
         Option("python", "PATH", values.text, "the interpreter on the hosts (default: the one on your PATH)"),
         Option("cwd", "DIR", values.text, "the directory on the hosts (default: this one)"),
         Option("setup", "LINE", values.text, "a shell line to run once a host, such as: conda activate ml"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -18,6 +19,7 @@ from clusterdash.text import plain
 from clusterdash.tuples import NamedTuple
 
 _BLOCKS = "▁▂▃▄▅▆▇"  # full blocks would run into those of the row above
+_LONGEST_WORD = 16
 DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))  # Braille's, by column and row
 ROLES = ("primary", "secondary", "accent", "success", "warning", "error")
 # Every state has a glyph of its own, so that none depends on colour.
@@ -96,8 +98,10 @@ class Palette:
         return self._styles[look]
 
     def strip(self, row: Row, width: int, base: Style) -> Strip:
-        segments = [Segment(one_line(span.text), base + self[span.look]) for span in row]
-        return Strip(segments).adjust_cell_length(width, base)
+        strip = Strip(Segment(one_line(span.text), base + self[span.look]) for span in row)
+        if strip.cell_length > width > 0 and any(map(str.isalnum, strip.crop(width).text)):
+            return self.strip(pad(row, width), width, base)
+        return strip.adjust_cell_length(width, base)
 
 
 def one_line(text: str) -> str:
@@ -117,9 +121,21 @@ def span_at(row: Row, x: int) -> Span | None:
 
 
 def fit(text: str, width: int) -> str:
-    """Exactly `width` cells."""
+    """Exactly `width` cells. Text that is too long ends after a whole word, unless a long path or name is cut."""
     text = one_line(text)
-    return set_cell_size(text, width) if cell_len(text) <= width else set_cell_size(text, max(0, width - 1)) + "…"
+    if cell_len(text) > width:
+        kept = set_cell_size(text, max(0, width - 1))
+        words = text[: len(kept) + 1].rpartition(" ")[0].rstrip(" ,;:")
+        cut_word = "".join(text[len(words) :].lstrip(" ,;:").split()[:1])
+        text = (words if words and len(cut_word) <= _LONGEST_WORD else kept) + "…"
+    return set_cell_size(text, max(width, cell_len(text)))
+
+
+def first_clauses(text: str, width: int) -> str:
+    """As many as fit, for a hint that is of use without its end."""
+    while cell_len(text) > width and (found := re.fullmatch(r"([^(]+)(?:[,;] | \().*", text)):
+        text = found[1]
+    return fit(text, width).rstrip()
 
 
 def pad(row: Row, width: int) -> list[Span]:

@@ -25,7 +25,7 @@ from clusterdash.tui.paint import Span
 
 _SOURCE = "the hostfile"
 _PLACEHOLDER = """\
-One host a line, such as:
+One host per line, such as:
   gpu-a slots=8
   me@gpu[01-04]:8
 Empty: this machine alone.

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -17,8 +18,8 @@ from clusterdash.errors import InputError
 from clusterdash.job.model import Job
 from clusterdash.job.options import BACKENDS, CONSOLE_ONLY, GROUPS, OPTIONS, Option, Settings
 from clusterdash.job.save import spell
-from clusterdash.tui.paint import Row, Span, fit, one_line, pad
-from clusterdash.tui.widgets import Bar, Rows
+from clusterdash.tui.paint import Row, Span, first_clauses, fit, one_line, pad
+from clusterdash.tui.widgets import Bar, Rows, set_titles
 
 COMMAND = Option("command", "WORDS", str, "train.py --lr 3e-4, or -m module", repeats=True)
 _SECTIONS = {
@@ -82,10 +83,12 @@ class Toggle(Bar, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space,enter", "flip")]
 
     def __init__(self, on: bool, help: str) -> None:
-        super().__init__(
-            lambda width: [Span("[x] " if self.on else "[ ] ", "primary", "flip"), Span(help, "muted", "flip")]
-        )
-        self.on = on
+        super().__init__(self._row_for)
+        self.on, self._help = on, help
+
+    def _row_for(self, width: int) -> Row:
+        box = Span("[x] " if self.on else "[ ] ", "primary", "flip")
+        return [box, Span(first_clauses(self._help, width - len(box.text)), "muted", "flip")]
 
     def action_flip(self) -> None:
         self.on = not self.on
@@ -116,6 +119,10 @@ class Field(Horizontal):
     def compose(self) -> ComposeResult:
         yield self._label
         yield self.control
+
+    def on_resize(self) -> None:
+        if isinstance(self.control, Input):
+            self.control.placeholder = first_clauses(self.option.help, self.size.width - _LABEL - 2)
 
     def on_input_changed(self) -> None:
         self._hide_secret()
@@ -161,6 +168,12 @@ class Form(VerticalScroll, can_focus=False):
 
     def compose(self) -> ComposeResult:
         yield self._field(COMMAND)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        """The field may have room for only a part of its help, and has none once it is filled in."""
+        if isinstance(field := event.widget.parent, Field):
+            help = "" if field.option is COMMAND else first_clauses(field.option.help, self.size.width - 4)
+            set_titles(self, [Span("job", "bold")], [Span(help, "muted")] * bool(help))
 
     def further_fields(self) -> ComposeResult:
         usual = {key for section in _SECTIONS.values() for key in section}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
@@ -152,7 +153,10 @@ class LaunchScreen(Screen[None]):
         name = self.editor.file.path or "not saved"
         edited = Span(" (edited)" * bool(self.editor.file.path and self.editor.is_modified), "warning")
         set_titles(self.editor, [Span("hostfile ", "bold"), Span(name * bool(self.editor.text), "muted"), edited])
-        reading = Span(listed.dialect, "muted") if listed else Span("out of date: mend the text", "warning")
+        dialect = listed.dialect if listed else ""
+        if len(dialect) > self.size.width // 3:
+            dialect = re.sub(r" \(.*?\)", "", dialect)  # the tools that use it
+        reading = Span(dialect, "muted") if listed else Span("out of date: mend the text", "warning")
         set_titles(self.table, [Span("read as ", "bold"), reading])
         self._redraw()
 
