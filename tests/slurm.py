@@ -1,5 +1,6 @@
 """The lab's Slurm."""
 
+import contextlib
 import re
 
 
@@ -12,8 +13,21 @@ def configure(lab, *lines):
 def start_slurm(lab, *gpu_type):
     """With no ssh to its nodes, and a scheduler that does not wait for more jobs to come."""
     lab("slurm", *gpu_type)
-    configure(lab, "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
+    epilog = lab.directory / "slurm/epilog"
+    epilog.write_text(f"#!/bin/sh\nwhile test -e {epilog}.waits; do /bin/sleep 0.1; done\n")
+    epilog.chmod(0o755)
+    configure(lab, f"Epilog={epilog}", "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1")
     (lab.home("head") / ".ssh/id_ed25519").rename(lab.home("head") / ".ssh/unused")
+
+
+@contextlib.contextmanager
+def completing(lab):
+    """Meanwhile a job that ends stays in the state COMPLETING, as it does during a site's slow epilog."""
+    (mark := lab.directory / "slurm/epilog.waits").touch()
+    try:
+        yield
+    finally:
+        mark.unlink()
 
 
 def allocate(lab, user, nodes=2):

@@ -90,6 +90,8 @@ def launch(
     except BaseException:
         clean_up()
         raise
+    if job.submits:
+        clean_up = control.stop_when_we_end(line.run)
     handle = Handle(line, showing, clean_up)
     try:
         handle.wait_until_started()

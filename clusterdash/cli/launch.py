@@ -67,7 +67,9 @@ def _start(settings: Settings) -> int:
         try:
             if settings.get("detach"):
                 return _detach(follower)
-            passes_stdin = job.stdin != [] and not slurm.is_batch_job_without_input(job, os.environ)
+            # An explicit `--stdin all` there asks for input from `attach`, so the end of ours is not passed on.
+            stays_open = settings.get("stdin", []) is None and slurm.is_batch_job_without_input(job, os.environ)
+            passes_stdin = job.stdin != [] and not stays_open
             session = Session(follower, watch.printer_for(follower, settings), passes_stdin=passes_stdin)
             status = session.run(until=lambda: line.run.state.is_requeued and line.run.is_local)
             return _give_nodes_back(follower) if status is None else status

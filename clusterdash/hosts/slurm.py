@@ -81,6 +81,21 @@ def look_up(jobs: Sequence[str]) -> dict[str, Listing]:
     return found
 
 
+def has_steps(job: str) -> bool:
+    """Whether anything that srun started still runs in it. True if Slurm does not say."""
+    try:
+        steps = call(["squeue", "--noheader", "--all", "--steps", f"--jobs={job}", "--format=%i"])
+    except SlurmError:
+        return True
+    return bool(re.search(r"(?m)\.\d+ *$", steps))
+
+
+def jobs_writing_to(directory: str) -> list[str]:
+    """Those of the user's whose output goes into a directory of that name. Raises SlurmError."""
+    lines = call(["squeue", "--noheader", "--all", "--me", "-O", "JobID:|,StdOut:|"]).splitlines()
+    return [line.partition("|")[0].strip() for line in lines if f"/{directory}/" in line]
+
+
 def last_state(job: str) -> str:
     """Of a job that squeue has forgotten, if the site keeps accounts."""
     try:

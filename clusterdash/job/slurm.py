@@ -68,7 +68,6 @@ def stands_for_srun(environ: Mapping[str, str], nodes: int) -> bool:
 
 
 def is_batch_job_without_input(job: Job, environ: Mapping[str, str]) -> bool:
-    """Then the end of our input is not passed on, so that the user can type from the login node."""
     in_batch_step = job.slurm_job and "SLURMD_NODENAME" in environ and "SLURM_STEP_ID" not in environ
     return bool(in_batch_step) and os.path.samestat(os.fstat(0), os.stat(os.devnull))
 

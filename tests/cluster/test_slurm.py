@@ -5,13 +5,15 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from tests.harness import CLUSTERDASH, by_rank, wait_for
 from tests.lab import Lab
-from tests.slurm import allocate, configure, start_slurm
+from tests.slurm import allocate, completing, configure, start_slurm
 
 TWO = ("--transport", "slurm", "--nnodes", "2", "--nproc-per-node", "1")
 SHOW_GPUS = ("sh", "-c", "echo $(hostname):$CUDA_VISIBLE_DEVICES")
@@ -62,6 +64,10 @@ def queue(lab):
 
 def ours(lab):
     return [thing for things in lab.leftovers().values() for thing in things if "clusterdash" in thing]
+
+
+def engines(lab):
+    return [thing for thing in ours(lab) if "clusterdash-engine" in thing]
 
 
 def sbatch(user, *options, line):
@@ -163,6 +169,14 @@ class TestInsideAnAllocation:
         terminal.expect("succeeded")
         terminal.type("exit\n")
 
+    def test_a_batch_scripts_ranks_see_the_end_of_their_input(self, cluster, me):
+        sbatch(me, "-N2", line="exec clusterdash " + me.script("sys.stdin.read()" + textwrap.dedent(WAITS)))
+        viewer = attach(me, stdin=subprocess.PIPE)
+        viewer.expect("ready", 2)
+        viewer.process.stdin.write(b"too late\n")
+        viewer.process.stdin.flush()
+        viewer.expect("launch with --stdin all")
+
     def test_under_a_plain_srun_the_launch_is_refused(self, me):
         assert "Leave srun out" in me.shell("srun", "-N2", CLUSTERDASH, "true", status=2).stderr
 
@@ -226,6 +240,31 @@ class TestSubmitting:
     def test_slurms_refusal_is_told_and_leaves_no_run(self, me):
         assert "partition" in me.refused(*TWO, "--slurm-arg", "-p absent", "true")
         assert not list(me.runs.iterdir())
+
+    def test_a_stray_word_is_not_submitted_as_a_script(self, cluster, me):
+        me.write("other.sh", "#!/bin/sh\nsleep 600\n")
+        assert "Slurm refused" in me.refused("--slurm-arg", "other.sh", "true") and not queue(cluster)
+
+    def test_a_mistyped_script_does_not_wait_in_the_queue(self, me):
+        assert "no script absent.py" in me.refused(*TWO, "--slurm-arg=--hold", "absent.py")
+
+    def test_ctrl_c_while_sbatch_runs_leaves_no_job(self, cluster, me):
+        me.write("slow/sbatch", f'#!/bin/sh\n{shutil.which("sbatch")} "$@"\nexec sleep 600\n')
+        (me.cwd / "slow/sbatch").chmod(0o755)
+        client = me.start(*TWO, "--slurm-arg=--hold", "true", env={"PATH": f"{me.cwd}/slow:{me.env['PATH']}"})
+        wait_for(lambda: queue(cluster))
+        client.signal(signal.SIGINT)
+        assert client.wait() == 130 and not queue(cluster) and not list(me.runs.iterdir())
+
+    def test_the_api_submits_a_program(self, me):
+        call = f"clusterdash.run({SHOW_GPUS}, transport='slurm', nnodes=2, nproc_per_node=2, slurm_arg=['-t 5'])"
+        assert sorted(me.shell(sys.executable, "-c", f"import clusterdash; {call}").stdout.split()) == HALF
+
+    def test_a_job_of_the_api_ends_with_a_caller_that_is_killed(self, cluster, me):
+        code = "import clusterdash, os; clusterdash.launch('true', slurm_arg='--hold'); os.kill(os.getpid(), 9)"
+        me.shell(sys.executable, "-c", code, status=None)
+        wait_for(lambda: not queue(cluster))
+        assert me.status()["state"] == "stopped"
 
     def test_a_pending_job_shows_its_reason_and_expected_start(self, me):
         me.run("--detach", *TWO, "--slurm-arg=--begin=now+1hour", "true")
@@ -292,7 +331,7 @@ class TestSubmitting:
 class TestFromTheLoginNode:
     @both_ways
     def test_stdin_stacks_scale_and_stop(self, cluster, me, how):
-        client = begin(me, how, "--nnodes", "1:2", me.script(ECHOES), stdin=subprocess.PIPE)
+        client = begin(me, how, "--nnodes", "1:2", "--stdin", "all", me.script(ECHOES), stdin=subprocess.PIPE)
         steer(me, client)
         me.run("stop")
         assert client.wait() == 1 and me.status()["state"] == "stopped"
@@ -319,6 +358,14 @@ class TestFromTheLoginNode:
         wait_for(lambda: not queue(cluster), 60)
         assert [(run["state"], run["round"]) for run in me.json("ls", "--json")] == [("succeeded", 1)]
 
+    def test_a_new_launch_of_a_requeued_script_spares_a_run_that_succeeded(self, cluster, me):
+        first = "clusterdash echo 1; clusterdash echo 2; scontrol requeue $SLURM_JOB_ID"
+        job = sbatch(me, line=f'if test -n "$SLURM_RESTART_COUNT"; then clusterdash echo 3; else {first}; fi')
+        wait_for(lambda: "Restarts=1" in cluster("run", "scontrol", "show", "job", job), 60)
+        start_again(cluster, job)
+        wait_for(lambda: not queue(cluster), 60)
+        assert [(run["state"], run["round"]) for run in me.json("ls", "--json")] == [("succeeded", 0)] * 3
+
     def test_a_job_that_is_cancelled_while_pending_is_stopped(self, cluster, me):
         me.run("--detach", *TWO, "--slurm-arg=--hold", "true")
         cluster("run", "scancel", job_of(me))
@@ -329,16 +376,22 @@ class TestFromTheLoginNode:
             me, "own script", me.script("signal.signal(15, signal.SIG_IGN)\nprint('ready')\ntime.sleep(600)")
         )
         client.expect("ready", 2)
-        cluster("run", "scancel", job_of(me))
-        wait_for(lambda: not queue(cluster), 60)
-        assert me.status()["state"] == "stopped" and client.wait() == 1
+        with completing(cluster):
+            cluster("run", "scancel", job := job_of(me))
+            wait_for(lambda: f"{job}.0" not in (steps := cluster("run", "squeue", "-s")) and f"{job}.1" not in steps)
+            wait_for(lambda: not any(engines(cluster)))
+            assert me.status()["state"] == "stopped" and client.wait() == 1
 
     @both_ways
     def test_a_job_that_is_killed_outright_is_not_shown_as_live(self, cluster, me, how):
         begin(me, how, "--nnodes", "2", me.script(WAITS)).expect("ready", 2)
-        cluster("run", "scancel", "--signal=KILL", "--full", job_of(me))
-        wait_for(lambda: not queue(cluster), 60)
-        status = me.status()
+        job, engine = job_of(me), str(me.events("EngineStarted")[0]["pid"])
+        cluster("on", "node1", "kill", "-STOP", engine)  # so that it has no last word
+        with completing(cluster):
+            cluster("run", "scancel", "--signal=KILL", "--full", job)
+            wait_for(lambda: " CG " in queue(cluster))
+            status = me.status()
+        cluster("on", "node1", "kill", "-KILL", engine, check=False)
         assert status["state"] in ("stopped", "failed") and "running" not in [one["state"] for one in status["ranks"]]
 
     def test_an_allocation_that_ended_with_its_engine_is_not_shown_as_live(self, cluster, me):

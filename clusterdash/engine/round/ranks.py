@@ -83,6 +83,9 @@ class Ranks:
     async def feed_stdin(self, data: bytes, ranks: Sequence[int] | None, echo: bool) -> None:
         """Returns once every rank has room for more."""
         await self._journal.until(self._links)
+        if data and self._stdin_closed:
+            remedy = ". To keep it open in a batch script, launch with --stdin all" * bool(self._state.slurm)
+            self._journal.remark(f"input is dropped, since the ranks' standard input has ended{remedy}")
         self._stdin_closed |= not data
         call = requests.STDIN({"data": data, "ranks": ranks, "echo": echo})
         answered = asyncio.gather(*(link.request(call) for link in self._links()), return_exceptions=True)

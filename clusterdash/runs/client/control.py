@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sys
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, cast
 
 from clusterdash import spawn
@@ -141,6 +142,30 @@ def _through_slurm(run: Run) -> Control:
     from clusterdash.runs.slurm.line import open_line
 
     return Control(run, open_line(run.path))
+
+
+def stop_when_we_end(run: Run) -> Callable[[], None]:
+    """For a run that no client can own, such as Slurm's job. Returns what to call once the run has ended."""
+    import subprocess
+
+    ours, theirs = socket.socketpair()
+    _open_sockets.add(ours)
+    with theirs:
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", 'read line || exec "$@"', "sh", sys.executable, "-m", "clusterdash", "stop", run.path],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=os.path.dirname(os.path.dirname(spawn.__file__)),  # where -m finds this copy of us
+            start_new_session=True,
+        )
+
+    def release() -> None:
+        with ours, contextlib.suppress(OSError):
+            ours.sendall(b"\n")
+        guard.wait()
+
+    return release
 
 
 def launch_in(run: Run, job: Job, *, owner: bool, files: Mapping[str, bytes] | None = None) -> Control:

@@ -22,6 +22,7 @@ PREEMPTED = "Preempted"
 _TURN = "writer"
 _TURN_PATIENCE = 10.0  # then its holder is taken to have died
 _SILENCE = 15.0  # an engine writes every few seconds
+_LAST_WORD = 2.0  # for an engine to record that Slurm is ending its job, or that its ranks are gone
 _START_MOVES = 60.0  # Slurm's estimate changes a little at each pass of its scheduler
 _STOPPED = {
     "CANCELLED": "was cancelled",
@@ -64,11 +65,11 @@ def update(paths: Sequence[str]) -> None:
     if not runs:
         return
     listings = slurm.look_up([run.state.slurm.id for run in runs if run.state.slurm])
-    cluster = None
+    cluster, asked_at = None, time.monotonic()
     for run in runs:
         job = run.state.slurm
         assert job
-        if not (news := _news(run, listings[job.id])):
+        if not (news := _news(run, listings[job.id], asked_at)):
             continue
         cluster = slurm.cluster() if cluster is None else cluster
         if job.cluster in ("", cluster):  # clusters may share a home, and each counts its own jobs
@@ -135,16 +136,18 @@ def can_go_on(state: RunState) -> bool:
 
 def earlier_run(job: Job, restarts: int, cluster: str, log_dir: str | None) -> Run | None:
     """The run that this command of a batch script began before its job was requeued."""
-    mark, found = json.dumps({"slurm_job": job.slurm_job})[1:-1].encode(), []
+    mark, found = json.dumps({"slurm_job": job.slurm_job})[1:-1].encode(), {}
     for path in dict.fromkeys([*directory.paths(log_dir), *directory.paths(None)]):
         with contextlib.suppress(OSError), open(Run(path).events_path, "rb") as file:
             if mark in file.readline():
                 state = (run := directory.load(path)).state
-                is_earlier = state.slurm and state.slurm.restarts < restarts and state.slurm.cluster == cluster
-                if is_earlier and state.name == job.name and can_go_on(state):
-                    found.append(run)
-    command = mask_command(job, job.command)  # a script may add --resume, so it need not be the same
-    return min(found, key=lambda run: list(run.state.job.shown_command) != command, default=None)
+                if state.slurm and state.slurm.cluster == cluster and state.name == job.name and can_go_on(state):
+                    found[os.path.realpath(path)] = run
+    earlier = [run for run in found.values() if run.state.slurm and run.state.slurm.restarts < restarts]
+    same = [run for run in earlier if list(run.state.job.shown_command) == mask_command(job, job.command)]
+    # A script may add --resume. But one of several launches that has succeeded was about something else.
+    other = [run for run in earlier if len(found) == 1 or run.state.state != "succeeded"]
+    return next(iter(same + other), None)
 
 
 def reopen(run: Run) -> None:
@@ -163,7 +166,7 @@ def close_round(state: RunState) -> list[events.Event]:
     return [*gone, events.AttemptEnded(live.attempt, None)]
 
 
-def _news(run: Run, listing: Listing) -> list[events.Event]:
+def _news(run: Run, listing: Listing, asked_at: float) -> list[events.Event]:
     state, job = run.state, run.state.slurm
     assert job
     requeued = listing.waits or listing.restarts > job.restarts
@@ -173,7 +176,7 @@ def _news(run: Run, listing: Listing) -> list[events.Event]:
             return []
         return [*close_round(state), ending(state, listing)]
     if listing.state == "COMPLETING" and (not requeued or not job.pending):  # the engine may still be at work
-        if not _is_silent(run):
+        if not _is_silent(run) and not _was_killed(run, asked_at):
             return []
         return [*close_round(state), pending(state, listing) if requeued else ending(state, listing)]
     if not requeued:
@@ -182,6 +185,21 @@ def _news(run: Run, listing: Listing) -> list[events.Event]:
     now = pending(state, listing)
     moved = abs((now.start or 0) - (job.start or 0)) > _START_MOVES
     return [*close_round(state), now] if moved or now._replace(start=None) != job._replace(start=None) else []
+
+
+def _was_killed(run: Run, asked_at: float) -> bool:
+    """The engine, in a job that Slurm is ending. One that lives says so at once, and again when its ranks are gone."""
+    state = run.state
+    assert state.slurm
+    if state.stopping and (state.job.transport != "slurm" or slurm.has_steps(state.slurm.id)):
+        return False  # its ranks may be saving
+    if not state.slurm.inside:
+        return run.is_local and not run.engine_is_alive()
+    while not run.refresh():
+        if time.monotonic() > asked_at + _LAST_WORD:
+            return True
+        time.sleep(0.05)
+    return False
 
 
 def _is_silent(run: Run) -> bool:

@@ -10,7 +10,7 @@ import shlex
 import shutil
 
 from clusterdash import spawn
-from clusterdash.errors import ClusterdashError, InputError
+from clusterdash.errors import InputError
 from clusterdash.hosts import slurm
 from clusterdash.job.environment import KEY_VARIABLE
 from clusterdash.job.model import Job
@@ -23,31 +23,50 @@ from clusterdash.runs.store.created import created
 # The job travels in its variables, which Slurm shows to no other user. It shows scripts and command lines.
 VARIABLE = "CLUSTERDASH_SUBMITTED_"
 _PIECE = 100_000  # Linux limits each variable to 128 KiB
+_REMEDY = "Check --slurm-arg, --nnodes and --nproc-per-node"
 _NOT_PASSED_ON = (KEY_VARIABLE, VARIABLE, "SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_CLUSTERS", "SLURM_CLUSTERS")
 
 
 def submit(run: Run, job: Job) -> None:
-    """If Slurm refuses the job, no run is left."""
+    """If Slurm refuses the job, or Ctrl-C comes first, neither a run nor a job is left."""
     job = job._replace(ssh_key=None, slurm_job=None)
     try:
+        _check_script(job)
         open(run.lock_path, "ab").close()  # by which runs are listed
         if job.sync:  # the files as they are now, not as they will be when the job starts
             from clusterdash.runs import code
 
             code.capture(job, run.path)
-        number = _sbatch(run, job)
-    except ClusterdashError:
-        shutil.rmtree(run.path, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            os.unlink(os.path.join(default_root(), os.path.basename(run.path)))
+        number, cluster = _sbatch(run, job), ""
+        with contextlib.suppress(slurm.SlurmError):
+            cluster = slurm.cluster()
+        with record.turn(run):
+            if not run.read_events():  # else the job was quicker
+                first = created(run, job)._replace(hosts=[])
+                record.append(run, [first, events.SlurmJob(number, cluster, inside=True, pending=True)])
+    except BaseException:
+        _withdraw(run)
         raise
-    cluster = ""
+
+
+def _withdraw(run: Run) -> None:
+    """Slurm may have taken the job although sbatch never said so."""
+    name = os.path.basename(run.path)
+    shutil.rmtree(run.path, ignore_errors=True)  # first: without it, a job that we miss ends as soon as it starts
+    with contextlib.suppress(OSError):
+        os.unlink(os.path.join(default_root(), name))
     with contextlib.suppress(slurm.SlurmError):
-        cluster = slurm.cluster()
-    with record.turn(run):
-        if not run.read_events():  # else the job was quicker
-            first = created(run, job)._replace(hosts=[])
-            record.append(run, [first, events.SlurmJob(number, cluster, inside=True, pending=True)])
+        if jobs := slurm.jobs_writing_to(name):
+            slurm.call(["scancel", *jobs])
+
+
+def _check_script(job: Job) -> None:
+    """The nodes would tell of a mistyped name only after the wait in the queue."""
+    script = job.command[0]
+    is_ours = job.cwd == job.launched_in and not (os.path.isabs(script) or job.image or job.via or job.sync)
+    if is_ours and script.endswith(".py") and not os.path.exists(os.path.join(job.launched_in, script)):
+        if not shutil.which(script):
+            raise InputError(f"there is no script {script} in {job.cwd}", "Check its name, or give its whole path")
 
 
 def _sbatch(run: Run, job: Job) -> str:
@@ -56,13 +75,15 @@ def _sbatch(run: Run, job: Job) -> str:
     env.update({f"{VARIABLE}{at // _PIECE}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)})
     output = os.path.join(run.path, record.OUTPUT).replace("%", "%%")
     script = "exec " + shlex.join(spawn.python_argv("clusterdash-batch", "clusterdash.runs.slurm.batch"))
-    argv = ["sbatch", f"--output={output}", "--open-mode=append", *sbatch_options(job, env)]
+    # Ours come first: sbatch would take a stray word for a script, and all after it for that script's arguments.
+    ours = ["--parsable", "--export=ALL", f"--wrap={script}", f"--output={output}", "--open-mode=append"]
+    options = sbatch_options(job, env)
     try:
-        answer = slurm.call([*argv, "--parsable", "--export=ALL", f"--wrap={script}"], env, patience=None)
+        answer = slurm.call(["sbatch", *ours, *options], env, patience=None)
     except slurm.SlurmError as error:
         if not shutil.which("sbatch"):
             raise
-        raise InputError(f"Slurm refused `{shlex.join(argv[:1] + argv[3:])}`: {error}", "Check --slurm-arg") from None
+        raise InputError(f"Slurm refused `{shlex.join(['sbatch', *options])}`: {error}", _REMEDY) from None
     if not (numbers := re.findall(r"(?m)^(\d+)(?:;.*)?$", answer)):
         raise InputError(f"sbatch gave no job id, but: {answer[:200]!r}", "Check --slurm-arg, and look at squeue")
     return str(numbers[-1])
