@@ -94,10 +94,20 @@ def allotted(facts: HostFacts) -> list[str] | None:
 
 def ids_of(devices: Sequence[int], facts: HostFacts) -> list[str]:
     """Of --include and --exclude. Under a scheduler, those count the job's own GPUs."""
-    if (own := allotted(facts)) and max(devices, default=0) >= len(own):
+    if (own := allotted(facts)) is not None and devices and max(devices) >= len(own):
         has = count(len(own), "GPU")
         raise InputError(f"the job has {has} there, so no GPU {max(devices)}", "Ids count the job's own GPUs, from 0")
     return [own[device] if own else str(device) for device in devices]
+
+
+def check_allotted(ids: Sequence[str], facts: HostFacts) -> None:
+    """Of the user's own CUDA_VISIBLE_DEVICES, which would replace the scheduler's."""
+    own = allotted(facts)
+    if own is not None and all(map(str.isdigit, [*own, *ids])) and not set(ids) <= set(own):
+        raise InputError(
+            f"CUDA_VISIBLE_DEVICES={','.join(ids)} names GPUs that are not the job's. It has {','.join(own) or 'none'}",
+            "Leave it out, and choose among the job's GPUs with --include",
+        )
 
 
 def counts_gpus(job: Job, host: Host) -> bool:

@@ -125,6 +125,12 @@ def step_options(job: str, patience: float) -> dict[str, list[str]]:
     return read_step_options(call(["scontrol", "--details", "show", "job", job], patience=patience), job)
 
 
+def nodes_with_gpus(patience: float) -> set[str]:
+    """That Slurm hands out. Raises SlurmError."""
+    lines = call(["sinfo", "--noheader", "--all", "--Node", "--format=%N %G"], patience=patience).splitlines()
+    return {node for node, _, gres in (line.partition(" ") for line in lines) if _counts(gres)["gpu"]}
+
+
 def read_step_options(text: str, job: str) -> dict[str, list[str]]:
     """Empty if the job has no GPUs."""
     description = f"\n{text}".partition(f"\nJobId={job} ")[2].partition("\nJobId=")[0]  # an array's tasks come together

@@ -14,6 +14,7 @@ from clusterdash.job.model import Job
 
 _ANY_NODE = "slurm-"  # with a number: stands for whichever node Slurm picks
 _ONE_JOB = "A run is one job, which clusterdash submits and follows itself"
+_SPARES = "Leave one of them out. For spares, write --nnodes 2:2 --slurm-arg=--nodes=3"
 _REFUSED_ARGS = {
     "--export": "The job gets your variables. Set more with --env",
     **dict.fromkeys(("--wrap", "--array", "-a", "--wait", "-W", "--test-only"), _ONE_JOB),
@@ -81,6 +82,9 @@ def to_submit(settings: dict[str, Any]) -> dict[str, Any]:
         raise InputError("a function runs on Slurm only inside an allocation. Start one with salloc or sbatch.")
     given = [word for words in settings.get("slurm_arg", ()) for word in words]
     bounds, gpus = settings.get("nnodes", ()), settings.get("gpus")
+    least = (_value(given, "--nodes", "-N") or "").partition("-")[0]
+    if bounds and least.isdecimal() and (int(least) < bounds[0] or (len(bounds) == 1 and int(least) > bounds[0])):
+        raise InputError(f"--slurm-arg asks for --nodes={least}, which does not fit --nnodes. {_SPARES}.")
     if len(bounds) == 2:  # the user may ask for more nodes, as spares
         given = [f"--nodes={bounds[0]}-{bounds[1]}", "--no-kill", *given]
     elif bounds:

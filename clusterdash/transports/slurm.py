@@ -20,34 +20,42 @@ _NOT_FOR_OUR_STEP = (
     *("SLURM_MEM_PER_GPU", "SLURM_GRES", "SLURM_PTY_", "SLURM_STEP_GPUS"),
 )
 _VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_Shares = tuple[dict[str, list[str]], set[str]]  # each node's step options; the nodes whose GPUs are all other jobs'
 
 
 class Slurm(Transport):
     signals_every_process = True
-    _asking: asyncio.Future[dict[str, list[str]]] | None = None
+    _asking: asyncio.Future[_Shares] | None = None
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_FOR_OUR_STEP)}
         step = [f"--jobid={self.settings.slurm_job}", "--job-name=clusterdash", *_STEP, f"--nodelist={host.name}"]
         # A step that names nothing inherits the job's request, which may be one task's or all nodes' together.
-        if gpus := await self._gpu_options():
+        gpus, others_only = await self._gpu_options()
+        if gpus:
             step += gpus.get(host.name, ())
             env = {name: value for name, value in env.items() if name not in _VISIBLE}  # those are of our own node
+        if host.name in others_only:  # Slurm unsets these, which shows all GPUs where no cgroup hides them
+            argv = ["env", *(f"{name}=" for name in _VISIBLE[:2]), *argv]
         connection = ProcessConnection(["srun", *step, "--export=ALL", *argv], env)
         connection.kills = False  # killing srun would end the step, and the ranks with it
         self.lingering.append(connection)
         return connection
 
-    async def _gpu_options(self) -> dict[str, list[str]]:
-        """By node. All hosts share one request."""
-        self._asking = self._asking or asyncio.ensure_future(
-            asyncio.to_thread(slurm.step_options, str(self.settings.slurm_job), self.settings.connect_timeout)
-        )
+    async def _gpu_options(self) -> _Shares:
+        """All hosts share one request."""
+        self._asking = self._asking or asyncio.ensure_future(asyncio.to_thread(self._ask))
         try:
             return await asyncio.shield(self._asking)
         except slurm.SlurmError as error:
             self._asking = None
             raise Refused(self.explain(Host(""), str(error))) from None
+
+    def _ask(self) -> _Shares:
+        options = slurm.step_options(str(self.settings.slurm_job), self.settings.connect_timeout)
+        given = {node for node, words in options.items() if "gpu" in "".join(words)}
+        has_all = options and len(given) == len(options)
+        return options, set() if has_all else slurm.nodes_with_gpus(self.settings.connect_timeout) - given
 
     def explain(self, host: Host, complaint: str) -> Refusal:
         if re.search(r"has expired|Invalid job id|already completing or completed", complaint):

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.gpus import StandIn
 from tests.harness import CLUSTERDASH, by_rank, wait_for
 from tests.lab import Lab
-from tests.slurm import allocate, completing, configure, start_slurm
+from tests.slurm import allocate, completing, configure, set_kill_wait, start_slurm
 
 TWO = ("--transport", "slurm", "--nnodes", "2", "--nproc-per-node", "1")
 SHOW_GPUS = ("sh", "-c", "echo $(hostname):$CUDA_VISIBLE_DEVICES")
@@ -151,6 +152,18 @@ class TestInsideAnAllocation:
         done = me.shell("salloc", "-wnode1", "--gres=gpu:2", CLUSTERDASH, *choice, *SHOW_GPUS)
         assert gpus(done.stdout) == expected
 
+    def test_a_job_with_no_gpus_takes_none(self, me):
+        cards = StandIn(me.cwd / "cards", 4)
+        assert gpus(me.shell("salloc", CLUSTERDASH, *SHOW_GPUS, env=cards.env).stdout) == ["node1:"]
+
+    @pytest.mark.parametrize(
+        ("asked", "choice"), [("gpu:2", "--env=CUDA_VISIBLE_DEVICES=0"), ("none", "--include=node1:0")]
+    )
+    def test_another_jobs_gpu_is_refused(self, me, asked, choice):
+        me.shell("salloc", "--no-shell", "-wnode1", "--gres=gpu:2")
+        done = me.shell("salloc", "-wnode1", f"--gres={asked}", CLUSTERDASH, choice, *SHOW_GPUS, status=2)
+        assert "the job's" in done.stderr and not done.stdout
+
     def test_ranks_get_the_jobs_own_variables(self, cluster, me):
         line = "clusterdash sh -c 'echo $SLURM_JOB_NAME $SLURM_CPUS_PER_TASK $SLURM_JOB_NUM_NODES $SLURM_NTASKS'"
         assert gpus(output_of(cluster, me, "-N2", "-c3", "-Jmine", line=line)) == ["mine 3 2 2"] * 2
@@ -244,6 +257,9 @@ class TestSubmitting:
     def test_a_stray_word_is_not_submitted_as_a_script(self, cluster, me):
         me.write("other.sh", "#!/bin/sh\nsleep 600\n")
         assert "Slurm refused" in me.refused("--slurm-arg", "other.sh", "true") and not queue(cluster)
+
+    def test_a_run_directory_that_slurm_cannot_spell_is_refused(self, me):
+        assert "backslash" in me.refused(*TWO, "--log-dir", "a\\b", "true")
 
     def test_a_mistyped_script_does_not_wait_in_the_queue(self, me):
         assert "no script absent.py" in me.refused(*TWO, "--slurm-arg=--hold", "absent.py")
@@ -371,7 +387,9 @@ class TestFromTheLoginNode:
         cluster("run", "scancel", job_of(me))
         assert [run["state"] for run in me.json("ls", "--json")] == ["stopped"]
 
-    def test_a_rank_that_outlasts_killwait_leaves_the_run_stopped(self, cluster, me):
+    def test_a_rank_that_outlasts_killwait_leaves_the_run_stopped(self, cluster, me, request):
+        request.addfinalizer(lambda: set_kill_wait(cluster, 10))
+        set_kill_wait(cluster, 2)
         client = begin(
             me, "own script", me.script("signal.signal(15, signal.SIG_IGN)\nprint('ready')\ntime.sleep(600)")
         )
@@ -418,10 +436,12 @@ class TestWhenSlurmTakesNodesBack:
         if "PreemptType" not in (cluster.directory / "slurm/slurm.conf").read_text():
             urgent = "PartitionName=urgent Nodes=ALL PriorityTier=9"
             configure(cluster, "PreemptType=preempt/partition_prio", "PreemptMode=REQUEUE", urgent)
+        if grace:  # Slurm comes back to a job that has a grace time only after KillWait and ten seconds more
+            set_kill_wait(cluster, 1)
         cluster("run", "scontrol", "update", "PartitionName=all", f"GraceTime={grace}")
         client = begin(me, how, "--nnodes", "2", me.script(WAITS))
         client.expect("ready 0", 2)
-        me.shell("sbatch", "--wait", "-N3", "--exclusive", "--partition=urgent", "--wrap=true")
+        me.shell("sbatch", "-N3", "--exclusive", "--partition=urgent", "--wrap=true")
         start_again(cluster, job_of(me))
         client.expect("ready 1", 2)
         me.write("go", "")

@@ -60,6 +60,8 @@ def test_the_users_own_request_for_gpus_and_tasks_replaces_ours():
         (["--transport=slurm", "--hosts=a,b"], "--nodelist"),
         (["--transport=ssh", "--slurm-arg=-pgpu"], "goes with --transport slurm"),
         (["--transport=slurm", "--gpus=6", "--nproc-per-node=4"], "does not fit"),
+        (["--nnodes=2:3", "--slurm-arg=-N1"], "does not fit --nnodes"),
+        (["--nnodes=2", "--slurm-arg=--nodes=3"], "For spares"),
     ],
 )
 def test_what_cannot_be_submitted_is_refused(argv, remedy):

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from clusterdash import backends
 from clusterdash.backends import base, wrappers
-from clusterdash.backends.placement import PlacedHost, allotted, counts_gpus, device_list, ids_of, place, share_of
+from clusterdash.backends.placement import (
+    PlacedHost,
+    allotted,
+    check_allotted,
+    counts_gpus,
+    device_list,
+    ids_of,
+    place,
+    share_of,
+)
 from clusterdash.diagnosis.problems import missing_things
 from clusterdash.engine.round.addresses import facts_wanted
 from clusterdash.errors import InputError
@@ -108,6 +117,8 @@ def _wanted(job: Job, private_part: str) -> orders.Inspect:
 
 def _place(link: Link, job: Job, facts: HostFacts, paths: Paths, gpus: int, picked_gpus: Sequence[str]) -> PlacedHost:
     visible = device_list(job.env.get("CUDA_VISIBLE_DEVICES", facts["visible_devices"]))
+    if job.transport == "slurm":
+        check_allotted(visible or (), facts)
     gpus = gpus or facts["other_gpus"] or int(facts["apple_silicon"] and job.nproc_per_node in ("gpu", "auto"))
     counted = allotted(facts) if link.host.excluded_devices else visible
     if gpus and counted is not None:

@@ -32,6 +32,8 @@ def submit(run: Run, job: Job) -> None:
     job = job._replace(ssh_key=None, slurm_job=None)
     try:
         _check_script(job)
+        if "\\" in run.path:
+            raise InputError(f"Slurm cannot write to {run.path}, which has a backslash", "Name another with --log-dir")
         open(run.lock_path, "ab").close()  # by which runs are listed
         if job.sync:  # the files as they are now, not as they will be when the job starts
             from clusterdash.runs import code
@@ -64,9 +66,8 @@ def _check_script(job: Job) -> None:
     """The nodes would tell of a mistyped name only after the wait in the queue."""
     script = job.command[0]
     is_ours = job.cwd == job.launched_in and not (os.path.isabs(script) or job.image or job.via or job.sync)
-    if is_ours and script.endswith(".py") and not os.path.exists(os.path.join(job.launched_in, script)):
-        if not shutil.which(script):
-            raise InputError(f"there is no script {script} in {job.cwd}", "Check its name, or give its whole path")
+    if is_ours and script.endswith(".py") and not os.path.exists(os.path.join(job.cwd, script)):
+        raise InputError(f"there is no script {script} in {job.cwd}", "Check its name, or give its whole path")
 
 
 def _sbatch(run: Run, job: Job) -> str:
