@@ -126,8 +126,11 @@ def step_options(job: str, patience: float) -> dict[str, list[str]]:
 
 
 def nodes_with_gpus(patience: float) -> set[str]:
-    """That Slurm hands out. Raises SlurmError."""
-    lines = call(["sinfo", "--noheader", "--all", "--Node", "--format=%N %G"], patience=patience).splitlines()
+    """That Slurm hands out. Empty if the site keeps that private."""
+    try:
+        lines = call(["sinfo", "--noheader", "--all", "--Node", "--format=%N %G"], patience=patience).splitlines()
+    except SlurmError:
+        return set()
     return {node for node, _, gres in (line.partition(" ") for line in lines) if _counts(gres)["gpu"]}
 
 

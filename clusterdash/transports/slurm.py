@@ -20,6 +20,10 @@ _NOT_FOR_OUR_STEP = (
     *("SLURM_MEM_PER_GPU", "SLURM_GRES", "SLURM_PTY_", "SLURM_STEP_GPUS"),
 )
 _VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+# Slurm unsets these, which shows all GPUs where no cgroup hides them. It does set them for a shard of a GPU.
+_HIDE_GPUS = (
+    '[ "$CUDA_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES" ] || export CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=; exec "$@"'
+)
 _Shares = tuple[dict[str, list[str]], set[str]]  # each node's step options; the nodes whose GPUs are all other jobs'
 
 
@@ -35,8 +39,8 @@ class Slurm(Transport):
         if gpus:
             step += gpus.get(host.name, ())
             env = {name: value for name, value in env.items() if name not in _VISIBLE}  # those are of our own node
-        if host.name in others_only:  # Slurm unsets these, which shows all GPUs where no cgroup hides them
-            argv = ["env", *(f"{name}=" for name in _VISIBLE[:2]), *argv]
+        if host.name in others_only:
+            argv = ["/bin/sh", "-c", _HIDE_GPUS, "sh", *argv]
         connection = ProcessConnection(["srun", *step, "--export=ALL", *argv], env)
         connection.kills = False  # killing srun would end the step, and the ranks with it
         self.lingering.append(connection)

@@ -65,7 +65,8 @@ def _withdraw(run: Run) -> None:
 def _check_script(job: Job) -> None:
     """The nodes would tell of a mistyped name only after the wait in the queue."""
     script = job.command[0]
-    is_ours = job.cwd == job.launched_in and not (os.path.isabs(script) or job.image or job.via or job.sync)
+    may_come_later = job.image or job.via or job.sync or job.setup
+    is_ours = job.cwd == job.launched_in and not os.path.isabs(script) and not may_come_later
     if is_ours and script.endswith(".py") and not os.path.exists(os.path.join(job.cwd, script)):
         raise InputError(f"there is no script {script} in {job.cwd}", "Check its name, or give its whole path")
 
