@@ -54,6 +54,8 @@ def describe(job: Job) -> dict[str, Any]:
         "hosts_with_unknown_size": [host.label for host in hosts if _size_is_unknown(job, host.listed)],
         "gpus_to_pick": job.gpus,
         "via": job.via,
+        "image": job.image,
+        "mounts": list(job.mounts),
         "mpirun": plan.services.get(placement.master.label, {}).get("argv"),
         "ranks": [_rank(job, rank) for rank in plan.ranks],
         "files": {placement.path(placement.master, name): text for name, text in plan.files.items()},
@@ -74,6 +76,9 @@ def as_script(description: dict[str, Any]) -> str:
         lines.append("# Shown as if the first hosts had enough free GPUs. They are picked at launch.")
     if description["via"]:
         lines.append(f"# The engine runs on {' '.join(plain(description['via']).splitlines())}.")
+    if description["image"]:
+        container = description["image"] + "".join(f", with the mount {mount}" for mount in description["mounts"])
+        lines.append(f"# These lines run in a container of {' '.join(plain(container).splitlines())}.")
     if description["mpirun"]:
         lines.append(f"# The ranks start under: {' '.join(plain(shlex.join(description['mpirun'])).splitlines())}")
     for path, text in description["files"].items():

@@ -34,7 +34,7 @@ cache += "/clusterdash/agent-" + digest + "-" + magic
 try:
     with open(cache, "rb") as file:
         modules = os.fstat(file.fileno()).st_uid == os.getuid() and marshal.loads(zlib.decompress(file.read()))
-except (OSError, zlib.error): modules = None
+except Exception: modules = None
 line = b"\\n"
 while line == b"\\n":
     os.write(1, ("{HELLO}{PYTHON_IS_UP}%s\\n" % ("{_CACHED}" if modules else magic)).encode())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import marshal
@@ -45,12 +46,21 @@ def digest() -> str:
 def packed(as_bytecode: bool) -> bytes:
     """Bytecode spares the host compiling, and source is less than half as large."""
     modules = {
-        name: marshal.dumps(loader.get_code(name)) if as_bytecode else source.decode()
+        name: _bytecode(loader, source) if as_bytecode else source.decode()
         for name, (loader, source) in sources().items()
         if name not in _ONLY_AS_FILES
     }
     site = b"\0".join(sources()[f"clusterdash.helper.{name}"][1] for name in SITE_FILES)
     return zlib.compress(marshal.dumps({"clusterdash": "", SITE_SOURCES: site, **modules}, 4), 1 if as_bytecode else 6)
+
+
+def _bytecode(loader: SourceFileLoader, source: bytes) -> bytes:
+    """From __pycache__, unless the file has changed since it was read: hosts keep this under the digest."""
+    with contextlib.suppress(OSError, SyntaxError):
+        code = loader.get_code(loader.name)
+        if code and loader.get_data(loader.path) == source:
+            return marshal.dumps(code)
+    return marshal.dumps(compile(source, loader.path, "exec", dont_inherit=True))
 
 
 @functools.cache

@@ -31,9 +31,12 @@ class Containers(Provider):
         self._pulls: dict[str, _Pull] = defaultdict(_Pull)  # by host
         self._report_at, self._pause = 0.0, _FIRST_PAUSE
         self._first_image: tuple[str, str] | None = None  # a host, and the layers of its image
+        self._tags: set[str] = set()  # of the agents that we have tried to start
 
     def around(self, script: str, host: Host, tag: str, returning: bool) -> str:
-        return container_script.around(script, self.settings, host, tag, returning)
+        is_first = not (returning or tag in self._tags or (self.owner and self.owner.is_resumed))
+        self._tags.add(tag)
+        return container_script.around(script, self.settings, host, tag, returning, is_first)
 
     def hear(self, host: Host, line: str) -> None:
         kind, _, text = line.partition(" ")
@@ -41,6 +44,8 @@ class Containers(Provider):
         if kind == "pull":
             self._pulls[name].add(text)
             self._report_pulls()
+        elif kind == "no-home":
+            self.say(f"{name} cannot create {text}, so its container's home is read-only. Set XDG_DATA_HOME there")
         elif kind != "alive":
             pull = self._pulls.pop(name, None)
             if kind != "image":

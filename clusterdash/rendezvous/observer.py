@@ -179,7 +179,7 @@ class _Observer:
             yield Expecting(expected)
 
     def _timers(self, state: State, deaf: bool) -> Iterator[Event]:
-        timeouts, number = self._timeouts, state.round
+        timeouts, number, join = self._timeouts, state.round, self._timeouts.join
         gathering = state.phase == "gathering"
         if machine.best(state, self._fits) if gathering else machine.growth(state, self._fits):
             if self._after(timeouts.last_call, "last call", number, gathering):
@@ -189,7 +189,8 @@ class _Observer:
         elif obstacle := machine.awaits_home(state, self._fits):
             if self._after(timeouts.host, "home", number):
                 yield Closed("failed", obstacle)
-        elif gathering and not (deaf and state.incumbents) and self._after(timeouts.join, "join", number):
+        # The timeout is part of the key, so that the time counts from the end of a wait that had no limit.
+        elif gathering and not (deaf and state.incumbents) and self._after(join, "join", number, join):
             have = f"{len(state.candidates)} of at least {state.rules.min_nodes} hosts are here"
             yield Closed("failed", f"after {timeouts.join:g} s, no valid job could be formed: {have}")
         if state.backing_off and self._after(min(MAX_BACKOFF, 2.0 ** min(state.streak - 2, 10)), "backoff", number):

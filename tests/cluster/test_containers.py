@@ -3,7 +3,9 @@
 import os
 import re
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +91,26 @@ class TestEachRuntime:
         said = site.run(site.user.script("os.makedirs('/outputs')"), status=1).stderr
         assert "Read-only file system" in said and "--mount" in said
 
+    def test_an_images_volume_is_read_only_and_is_not_left(self, site):
+        site.ask("node1", "run", "--name", "edit", "--network", "host", IMAGE, "sh", "-c", "mkdir /data; touch /data/a")
+        changes = "VOLUME /data", "VOLUME /tmp", "USER 1234", 'ENTRYPOINT ["false"]', "WORKDIR /app"
+        site.ask("node1", "commit", *(f"--change={change}" for change in changes), "edit", "with-volume")
+        site.ask("node1", "rm", "edit")
+        line = "ls /data; touch /data/b 2>/dev/null || echo refused; touch /tmp/b"
+        done = site.run("--hosts", "node1", "--image", "with-volume", "sh", "-c", line)
+        assert by_rank(done.stdout)[0] == ["a", "refused"]
+        wait_for(lambda: not site.ask("node1", "volume", "ls", "-q").strip(), 40)
+
+    def test_a_home_that_cannot_be_kept_is_read_only(self, site):
+        if site.runtime == "podman":
+            pytest.skip("the lab's homes are in /run, which Podman makes writable")
+        site.lab("on", "node1", "sh", "-c", "mkdir -p ~/.local && mount -t tmpfs -o ro none ~/.local")
+        try:
+            done = site.run("--hosts", "node1", "sh", "-c", "touch ~/result 2>/dev/null || echo refused")
+        finally:
+            site.lab("on", "node1", "sh", "-c", "umount -l ~/.local")
+        assert by_rank(done.stdout)[0] == ["refused"] and "its container's home is read-only" in done.stderr
+
     def test_the_hosts_home_is_not_in_the_container(self, site):
         assert site.run("test", "!", "-e", str(site.lab.home("node1") / ".ssh")).returncode == 0
 
@@ -169,7 +191,7 @@ class TestEachRuntime:
 
     def test_a_set_up_line_keeps_the_images_path(self, site):
         done = site.run("--setup", "export A=1", "sh", "-c", "echo $A $PATH")
-        assert re.fullmatch(r"1 (/tmp/\S+:)?(/usr/bin:)+/bin", by_rank(done.stdout)[0][0])
+        assert re.fullmatch(r"1 (/tmp/\S+:)?(/usr/bin:)+/bin:/tmp/python-user/bin", by_rank(done.stdout)[0][0])
 
     def test_the_engine_can_run_on_a_host(self, site):
         job = site.user.script("print(os.environ['CLUSTERDASH_IMAGE'])")
@@ -246,6 +268,23 @@ def test_an_interrupt_ends_the_pull(docker):
     assert client.wait() == 130
     wait_for(lambda: "docker pull" not in docker.lab("ps", "node1") + docker.lab("ps", "node2"))
     assert not docker.containers()
+
+
+def test_a_host_that_comes_back_from_a_crash_keeps_no_volume(docker):
+    client = docker.start("--max-restarts", "1", docker.user.script(WAIT))
+    client.expect("up\n", 2)
+    before = set(docker.ask("node2", "volume", "ls", "-q").split())
+    docker.lab("crash", "node2")
+    wait_for(
+        lambda: (
+            subprocess.call(["flock", "-n", docker.lab.directory / "node2/tmp/docker/volumes/metadata.db", "true"]) == 0
+        )
+    )
+    (docker.lab.directory / "node2/tmp/docker.pid").unlink()
+    docker.lab("boot", "node2")
+    docker.lab("on", "node2", Path(__file__).parents[1] / "tools/containers", "_", "docker_host")
+    client.expect("up\n", 4)
+    assert before and before.isdisjoint(docker.ask("node2", "volume", "ls", "-q").split())
 
 
 def test_hosts_with_different_versions_of_an_image_are_named(docker):

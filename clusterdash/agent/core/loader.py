@@ -43,7 +43,7 @@ class MemoryImporter:
         """Keep the modules for the next launch, as far as they are compiled."""
         import zlib
 
-        if not self._is_unsaved:
+        if not self._is_unsaved or not os.path.isabs(self._cache):  # as for a user who has no home
             return
         folder, draft = os.path.dirname(self._cache), f"{self._cache}.{os.urandom(4).hex()}"
         try:

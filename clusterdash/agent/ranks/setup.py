@@ -52,7 +52,7 @@ def set_up(
         read()
         loop.close(ours.detach())
         if status or not received:
-            last_lines = "; ".join(output.strip().splitlines()[-3:])
+            last_lines = "; ".join([line for line in output.splitlines() if line.strip()][-3:])
             fail(HostError(f"the set-up line ended with status {status}: {last_lines}", "Mend --setup"))
             return
         os.environ.clear()
