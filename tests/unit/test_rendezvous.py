@@ -85,6 +85,12 @@ def test_the_observer_says_when_to_ask_again_and_then_times_out():
     assert "1 of at least 2" in after(state, observe(state, statuses, first.timers, 1060, timeouts).events).error
 
 
+def test_the_time_to_join_counts_from_the_end_of_a_pull():
+    state, statuses = State(Rules(1, 1)), {"a": Status(97)}
+    pulling = observe(state, statuses, {}, 1000, Timeouts(join=float("inf")))
+    assert observe(state, statuses, pulling.timers, 2000, Timeouts(join=60)).next_deadline == 2060
+
+
 NAMES = st.sampled_from("abcdef")
 KINDS = st.sampled_from(
     ["started", "steady", "failure", "request", "last_call_over", "backoff_over", "done", "settled"]
