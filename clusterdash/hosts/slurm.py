@@ -81,6 +81,21 @@ def look_up(jobs: Sequence[str]) -> dict[str, Listing]:
     return found
 
 
+def has_steps(job: str) -> bool:
+    """Whether anything that srun started still runs in it. True if Slurm does not say."""
+    try:
+        steps = call(["squeue", "--noheader", "--all", "--steps", f"--jobs={job}", "--format=%i"])
+    except SlurmError:
+        return True
+    return bool(re.search(r"(?m)\.\d+ *$", steps))
+
+
+def jobs_writing_to(directory: str) -> list[str]:
+    """Those of the user's whose output goes into a directory of that name. Raises SlurmError."""
+    lines = call(["squeue", "--noheader", "--all", "--me", "-O", "JobID:|,StdOut:|"]).splitlines()
+    return [line.partition("|")[0].strip() for line in lines if f"/{directory}/" in line]
+
+
 def last_state(job: str) -> str:
     """Of a job that squeue has forgotten, if the site keeps accounts."""
     try:
@@ -108,6 +123,15 @@ def gpus_a_node(partitions: str | None) -> int:
 def step_options(job: str, patience: float) -> dict[str, list[str]]:
     """By node: what a step must ask for, to get all the GPUs that the job has there. Raises SlurmError."""
     return read_step_options(call(["scontrol", "--details", "show", "job", job], patience=patience), job)
+
+
+def nodes_with_gpus(patience: float) -> set[str]:
+    """That Slurm hands out. Empty if the site keeps that private."""
+    try:
+        lines = call(["sinfo", "--noheader", "--all", "--Node", "--format=%N %G"], patience=patience).splitlines()
+    except SlurmError:
+        return set()
+    return {node for node, _, gres in (line.partition(" ") for line in lines) if _counts(gres)["gpu"]}
 
 
 def read_step_options(text: str, job: str) -> dict[str, list[str]]:
