@@ -27,7 +27,7 @@ _FIRST_STAGE = f"""\
 import sys
 if sys.version_info < (3, 9): sys.exit(126)
 import marshal, os, zlib
-program, digest, settings = sys.argv[1:]
+program, digest, settings = sys.argv[-3:]
 magic = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER.hex()
 cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 cache += "/clusterdash/agent-" + digest + "-" + magic
