@@ -17,6 +17,9 @@ from tests.lab import FRAMEWORK_PYTHON, Lab
 
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include eth0"
 FLOOR = "no launcher: ssh from a shell loop"
+# What any launcher in Python must add to that: the standard modules that it needs, here and on each host.
+PYTHON_FLOOR = "the loop, with idle Pythons"
+IDLE_HERE, IDLE_THERE = "-I -S -c import\\ asyncio,json", "-I -S -c import\\ json,socket,signal,ctypes"
 BIN = Path(FRAMEWORK_PYTHON).parent
 
 
@@ -34,8 +37,13 @@ class Rig:
         addresses = ",".join(f"10.77.1.{number + 1}" for number in range(hosts))
         meeting = f"--nnodes {hosts} --nproc-per-node {each} --rdzv-backend c10d --rdzv-endpoint node1:{self._port}"
         on_each = f"cd {self.cwd}; for rank in {' '.join(map(str, range(each)))}; do {python} -u {script} & done; wait"
+
+        def loop(here="", there=""):
+            return f"bash -c '{here} for host in {' '.join(names)}; do ssh {more} $host \"{there} {on_each}\" & done; wait'"
+
         return {
-            FLOOR: f"bash -c 'for host in {' '.join(names)}; do ssh {more} $host \"{on_each}\" & done; wait'",
+            FLOOR: loop(),
+            PYTHON_FLOOR: loop(f"{python} {IDLE_HERE};", f"{python} {IDLE_THERE};"),
             "clusterdash": f"{CLUSTERDASH} --no-tui --hostfile hosts --ssh-keep 0 {more} {script}",
             "mpirun": f"{MPIRUN} --hostfile hosts {more} {python} -u {script}",
             "torchrun": f"pdsh -R ssh -w {','.join(names)} 'cd {self.cwd}; {BIN}/torchrun {meeting} {more} {script}'",

@@ -3,7 +3,7 @@
 import shutil
 from functools import partial
 
-from tests.benchmarks.rig import FLOOR, compare, rig
+from tests.benchmarks.rig import FLOOR, PYTHON_FLOOR, compare, rig
 
 SLOW_PEERS = ("mlx.launch", "horovodrun", "deepspeed", "torchrun")
 ALL_REDUCE = """
@@ -23,7 +23,10 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
 
 def contenders(bench, *shape, config=()):
     ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60", *config)  # as by default
-    loop = partial(until_last_stamp, bench, FLOOR, *shape, *(["-F", config[1]] if config else []))
+    loop, with_pythons = (
+        partial(until_last_stamp, bench, name, *shape, *(["-F", config[1]] if config else []))
+        for name in (FLOOR, PYTHON_FLOOR)
+    )
     keeping = "-oControlMaster=auto", f"-oControlPath={bench.lab.directory}/%h.kept", "-oControlPersist=600"
 
     def cold():
@@ -43,7 +46,9 @@ def contenders(bench, *shape, config=()):
         "clusterdash, first time on the hosts": first_ever,
         "clusterdash --transport paramiko": partial(ours, "--transport", "paramiko"),
         FLOOR: loop,
-        "the same, over kept connections": partial(loop, *keeping),
+        "the loop, over kept connections": partial(loop, *keeping),
+        PYTHON_FLOOR: with_pythons,
+        "the same, over kept connections": partial(with_pythons, *keeping),
         **({} if config else {"mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}),
     }
 
