@@ -47,11 +47,15 @@ def test_the_json_hostfile_example():
 
 
 def test_the_readmes_launches_are_valid(user):
-    user.write("hosts", "gpu[1-4]")
     lines = re.findall(r"(?m)^clusterdash (--.*?) +#", (ROOT / "README.md").read_text())
-    assert len(lines) == 5
+    assert len(lines) == 4
     for line in lines:
         assert json.loads(user.shell("sh", "-c", f"{CLUSTERDASH} --dry-run --json {line}").stdout)["ranks"]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert not [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme]
 
 
 def test_links_lead_somewhere():
