@@ -181,6 +181,14 @@ def test_doctor_names_the_hosts_that_lack_a_module(user):
     assert [(f["check"], f["hosts"]) for f in findings if f["level"] == "error"] == [("mpi4py", ["n1", "n2", "n3"])]
 
 
+@pytest.mark.parametrize("python", [[], ["--python", ".venv/bin/python"]], ids=["default", "made by the set-up"])
+def test_doctor_does_not_judge_a_python_that_a_synced_setup_would_replace(user, python):
+    script = user.write("job.py", "import mpi4py")
+    findings = user.json("doctor", "--json", "--sync", "--setup", "uv sync", *python, script)["findings"]
+    levels = {finding["check"]: finding["level"] for finding in findings}
+    assert levels["setup"] == "warning" and not levels.keys() & {"python", "mpi4py"}
+
+
 def test_doctor_notices_a_missing_script(user):
     assert "there is no script absent.py" in user.run("doctor", "absent.py", status=1).stdout
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from clusterdash import backends
 from clusterdash.backends import wrappers
 from clusterdash.diagnosis import checks
-from clusterdash.diagnosis.checks import ERROR, OK, Finding
+from clusterdash.diagnosis.checks import ERROR, OK, WARNING, Finding
 from clusterdash.engine.checks import gpus
 from clusterdash.engine.gpus import wanted
 from clusterdash.engine.membership.inspection import needs_beacon, try_out
@@ -54,6 +54,7 @@ class Doctor(Listener):
         self._findings: list[Finding] = []
         self._listening: dict[str, tuple[HostFacts, Beacon]] = {}
         self._answers: dict[str, checks.Examined] = {}
+        self._not_set_up: set[str] = set()  # the job's Python does not exist there yet
         self.matrix: dict[str, dict[str, dict[str, float]]] = {}
 
     async def examine(self) -> list[Finding]:
@@ -70,7 +71,7 @@ class Doctor(Listener):
         answers = {label: self._answers[label] for label in order if label in self._answers}
         found = sorted(self._findings, key=lambda finding: (finding.check != "login", order[finding.hosts[0]]))
         if answers:
-            found += [*checks.versions(answers, self._job.backend, self._imports()), *checks.script(answers)]
+            found += [*self._versions(answers), *checks.script(answers)]
             found += checks.network({label: self.matrix[label] for label in order if label in self.matrix})
             found += [
                 one for check in (checks.gpus, checks.resources) for item in answers.items() for one in check(*item)
@@ -80,6 +81,17 @@ class Doctor(Listener):
 
     def on_news(self, text: str) -> None:
         self._say(text)
+
+    def _versions(self, answers: checks.Answers) -> list[Finding]:
+        ready = {label: one for label, one in answers.items() if label not in self._not_set_up}
+        rest = {label: one for label, one in answers.items() if label in self._not_set_up}
+        text = "not run, since it may need the files that --sync sends"
+        remedy = "Python and its packages were not checked. A launch runs --setup before it starts any rank"
+        return [
+            *(Finding("setup", WARNING, [label], text, remedy) for label in rest),
+            *checks.versions(ready, self._job.backend, self._imports()),
+            *checks.versions(rest, "none", ()),
+        ]
 
     async def _visit(self, link: Link) -> None:
         check = "login"
@@ -117,9 +129,9 @@ class Doctor(Listener):
         checkup = await readings.check_up(link, cwd, script)
         asked_at = time.time()
         skew = await link.request(requests.TIME({})) - (asked_at + time.time()) / 2
-        line = f'for p in {shlex.quote(python)} python3; do "$p" -c {shlex.quote(_VERSIONS)} 2>/dev/null && exit; done'
-        status, output = await link.request(requests.SHELL({"script": line, "path": None}))
-        versions = {} if status else json.loads(output.splitlines()[-1])
+        if job.sync and job.setup:
+            self._not_set_up.add(link.label)
+        versions = {} if link.label in self._not_set_up else await _installed(link, python)
         versions |= {"driver": checkup["driver"]} if checkup["driver"] else {}
         self._answers[link.label] = checks.Examined(
             checkup,
@@ -200,6 +212,12 @@ class Doctor(Listener):
                 return re.findall(r"(?m)^(?:import|from) (torch|deepspeed|horovod|mlx|mpi4py)\b", script.read(1 << 20))
         except OSError:
             return []
+
+
+async def _installed(link: Link, python: str) -> dict[str, str]:
+    line = f'for p in {shlex.quote(python)} python3; do "$p" -c {shlex.quote(_VERSIONS)} 2>/dev/null && exit; done'
+    status, output = await link.request(requests.SHELL({"script": line, "path": None}))
+    return {} if status else dict(json.loads(output.splitlines()[-1]))
 
 
 def _by_interface(facts: HostFacts, reached: Reached) -> dict[str, float]:

@@ -93,7 +93,8 @@ async def look_ahead(link: Link, job: Job, private_part: str) -> None:
 async def try_out(link: Link, job: Job) -> Inspection:
     """As a launch would inspect it, short of sending or importing anything."""
     if job.sync:  # the directory and the script are not there before a launch
-        job = job._replace(cwd="~", command=[], use_python=True, setup=None)
+        python = "python3" if job.setup else job.python  # nor is an interpreter that the set-up line makes
+        job = job._replace(cwd="~", command=[], use_python=True, setup=None, python=python)
     return await inspect(link, job._replace(preload=()), "", {})
 
 
