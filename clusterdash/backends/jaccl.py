@@ -56,7 +56,7 @@ def _check(wiring: Wiring, job: Job) -> None:
         name, entry = row
         if len(entry.rdma) != entry.of:
             raise InputError(
-                f"rdma[{entry.position}] ({name}) has {len(entry.rdma)} cells. Give it one a rank: {entry.of}."
+                f"rdma[{entry.position}] ({name}) has {len(entry.rdma)} cells. Give it one per rank: {entry.of}."
             )
         if entry.rdma[entry.position] is not None:
             raise InputError(f"{cell_name(row, row)} must be null: a rank needs no device to reach itself.")

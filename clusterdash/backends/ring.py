@@ -53,7 +53,7 @@ def plan(job: Job, placement: Placement) -> Plan:
         host = slot.host
         for ip in _addresses(slot):
             if host.ips and is_ip_address(ip) and not ip.startswith("127.") and ip not in host.ips:
-                raise InputError(f'{host.label} has no address {ip}, but {", ".join(host.ips)}. Mend its "ips".')
+                raise InputError(f'{host.label} has no address {ip}, but {", ".join(host.ips)}. Fix its "ips".')
         ring.append(
             [f"{ip}:{next(unused[host.label])}" for ip in _addresses(slot) for _ in range(job.connections_per_ip)]
         )

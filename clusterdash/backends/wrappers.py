@@ -1,4 +1,4 @@
-"""How often a command runs, and the plans for one that runs once a host. Pure.
+"""How often a command runs, and the plans for one that runs once per host. Pure.
 
 A *wrapper* is a command with a launcher inside. Each call of that launcher is a *stage*, whose ranks are ours.
 """
@@ -67,10 +67,10 @@ def explain(job: Job, inside: Inside | None) -> str:
     way, launcher = way_to_run(job, inside), inside["launcher"] if inside else ""
     if way == "wrapper" and inside:
         where = f" ({inside['where']})" if inside["where"] else ""
-        return f"the command runs once a host, and the ranks of its {launcher}{where} become ours, in one job"
+        return f"the command runs once per host, and the ranks of its {launcher}{where} form one job"
     if way == "per host":
-        return "the command runs once a host, with NNODES, NODE_RANK, NPROC_PER_NODE, MASTER_ADDR and MASTER_PORT"
-    return "the command runs once a rank" + ("; no launcher was found in it" if inside and adopts(job) else "")
+        return "the command runs once per host, with NNODES, NODE_RANK, NPROC_PER_NODE, MASTER_ADDR and MASTER_PORT"
+    return "the command runs once per rank" + ("; no launcher was found in it" if inside and adopts(job) else "")
 
 
 def plan_hosts(job: Job, placement: Placement, way: Way) -> Plan:

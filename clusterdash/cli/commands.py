@@ -47,7 +47,7 @@ COMMANDS = {
         [
             *(OPTIONS[key] for key in ("hosts", "hostfile", "env", "cwd", "setup", "python")),
             *(option for option in GROUPS["hosts"] if not option.name.startswith("sync")),
-            OPTIONS["no_labels"]._replace(help="leave the hosts off each line, and fold nothing"),
+            OPTIONS["no_labels"]._replace(help="print no host names, and do not merge equal output"),
             OPTIONS["no_tui"]._replace(help="changes nothing"),
             CONFIG,
         ],
@@ -71,7 +71,9 @@ COMMANDS = {
             _LOG_DIR,
         ],
     ),
-    "ls": Command("inspect:list_runs", "", "list runs", [switch("all", "not only the last 20"), *_WHERE, _JSON]),
+    "ls": Command(
+        "inspect:list_runs", "", "list runs", [switch("all", "list all runs, not only the last 20"), *_WHERE, _JSON]
+    ),
     "status": Command("inspect:status", "[RUN]", "show a run's state", [*_WHERE, _JSON]),
     "attach": Command(
         "watch:attach", "[RUN]", "watch a run again", [OPTIONS["no_tui"], *_VIEW, _TAIL, _TAKE_OVER, *_WHERE]
@@ -81,7 +83,7 @@ COMMANDS = {
         "[RUN]",
         "print a run's output",
         [
-            switch("follow", "go on until the run ends"),
+            switch("follow", "keep printing until the run ends"),
             Option("grep", "REGEX", values.text, "only lines that match"),
             Option(
                 "attempt", "N", values.whole_number(0, 10**9), "only one round: the Nth that had ranks, counted from 0"
@@ -103,7 +105,7 @@ COMMANDS = {
         ],
     ),
     "metrics": Command("inspect:metrics", "[RUN]", "print the numbers in a run's output, as CSV", [*_WHERE, _JSON]),
-    "report": Command("diagnose:report", "[RUN]", "write a run up in Markdown, with secrets masked", [*_WHERE]),
+    "report": Command("diagnose:report", "[RUN]", "write a report in Markdown, with secrets masked", [*_WHERE]),
     "pull": Command(
         "pull:pull",
         "[RUN] [PATH...]",
@@ -142,7 +144,7 @@ COMMANDS = {
         "dashboard:replay",
         "[RUN]",
         "play a run back in the dashboard",
-        [Option("speed", "N", values.seconds, "times as fast as it ran"), *_WHERE],
+        [Option("speed", "N", values.seconds, "play it this many times faster"), *_WHERE],
     ),
     "stop": Command("steer:stop", "[RUN]", "stop a run, and wait until it is gone", [OPTIONS["grace"], *_WHERE]),
 }

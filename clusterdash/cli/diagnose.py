@@ -49,7 +49,7 @@ def doctor(settings: Settings, words: list[str]) -> int:
         )
     else:
         _print_findings(findings, len(job.hosts))
-        say(f"the job could not run: {count(errors, 'problem')}" if errors else "nothing stands in the job's way")
+        say(f"the job could not run: {count(errors, 'problem')}" if errors else "the job can start")
     return 1 if errors else 0
 
 

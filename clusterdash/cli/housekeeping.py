@@ -31,8 +31,8 @@ def clean(settings: Settings, words: list[str]) -> int:
         )
     )
     has_files = any(copy.has_files for run in runs for copy in run.state.copies.values())
-    also = ", with the files that their pods wrote" * has_files
-    what = f"{count(len(runs), 'run')} and their logs{also} ({size(sum(sizes))})"
+    also = " and the files that the pods wrote" * has_files
+    what = f"{count(len(runs), 'run')} with all logs{also} ({size(sum(sizes))})"
     if not settings.get("yes"):
         if not sys.stdin.isatty():
             raise InputError(f"nothing was deleted. Add --yes to delete {what}.")

@@ -146,7 +146,7 @@ class _Pull:
             self._complain(f"not fetched, since a link, file or folder here is in the way: {some(blocked)}. Use --to")
         question = f"Replace {count(len(differing), 'file')} of yours with the run's: {some(list(differing))}?"
         if differing and not self._replaces and not (sys.stdin.isatty() and await _confirm(question)):
-            self._complain(f"yours differ, and are kept: {some(list(differing))}. To replace them, add --yes")
+            self._complain(f"your files differ, and are kept: {some(list(differing))}. To replace them, add --yes")
             return wanted
         return wanted | differing
 
@@ -203,7 +203,9 @@ def _choose(listed: Mapping[str, Outputs], named: bool, all_answered: bool) -> C
         if any(one["size"] != taken["size"] and not one["is_copy"] for _, one in versions[path])
     ]
     if differing:
-        say(f"the hosts have different versions of {some(differing)}. For another than the first, use --from and --to")
+        say(
+            f"the hosts have different versions of {some(differing)}. To fetch another host's version, use --from and --to"
+        )
     return chosen
 
 

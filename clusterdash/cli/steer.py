@@ -102,5 +102,5 @@ def scale(settings: Settings, words: list[str]) -> int:
                 "nnodes": settings.get("nnodes"),
             }
         )
-    say(f"run {run.state.id} has taken the change. Follow it with `clusterdash status`")
+    say(f"run {run.state.id} has accepted the change. Follow it with `clusterdash status`")
     return 0

@@ -143,7 +143,11 @@ def clocks(answers: Answers) -> Iterator[Finding]:
     for host, answer in answers.items():
         if abs(off := answer.skew - usual) > _MAX_SKEW:
             yield Finding(
-                "clock", WARNING, [host], f"{off:+.0f} s from the others", "Turn on NTP: files and TLS go by it"
+                "clock",
+                WARNING,
+                [host],
+                f"{off:+.0f} s from the others",
+                "Turn on NTP: file times and TLS depend on the clock",
             )
         else:
             yield Finding("clock", OK, [host], f"within {_MAX_SKEW:g} s")

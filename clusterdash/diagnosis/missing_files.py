@@ -13,7 +13,7 @@ from clusterdash.system.trees import folders_of
 
 _MISSING = r"(?i)FileNotFoundError|No such file|(?:can't|cannot|could not|unable to) (?:find|open)|does not exist"
 _CHECKPOINT = r"(?i)checkpoint|ckpt|snapshot|resume|latest|model|state|\.pth?\b|\.safetensors"
-_RESUMING = 900.0  # seconds into a round. A later failure has another cause, which a restart may mend
+_RESUMING = 900.0  # seconds into a round. A later failure has another cause, which a restart may fix
 _MODULE = r"No module named '?([\w.]+)"
 
 

@@ -8,8 +8,8 @@
 #              "told": this rank did not time out itself, but heard that another did; "mismatch": they made different calls
 #   names      a pattern whose group is the rank that the message points at
 #   vague      any other rank's own error says more, so the exit is held back like a victim's
-#   hopeless   no restart can mend it
-#   hardware   the host should sit out
+#   hopeless   no restart can fix it
+#   hardware   the host should be left out
 #   unsure     the words fit, but prove little
 
 - cause: not one job
@@ -97,7 +97,7 @@
 
 - cause: full disk
   pattern: No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing file|unexpected pos \d+ vs \d+
-  advice: Free the volume that the job writes to, or keep fewer checkpoints.
+  advice: Free some space on the disk that the job writes to, or keep fewer checkpoints.
 
 - cause: read-only disk
   pattern: Read-only file system
@@ -120,7 +120,7 @@
 - cause: syntax error
   pattern: ^(SyntaxError|IndentationError|TabError)
   hopeless: true
-  advice: Mend the script. If it runs elsewhere, this host's Python is older.
+  advice: Fix the script. If it runs elsewhere, this host's Python is older.
 
 - cause: wrong arguments
   pattern: 'error: (unrecognized arguments|the following arguments are required|argument )|are not used by the HfArgumentParser'
@@ -162,7 +162,7 @@
 
 - cause: Thunderbolt RDMA
   pattern: Changing queue pair to RTR failed|Couldn't allocate protection domain|No IPv4-mapped GID
-  advice: Turn off Thunderbolt Bridge. If no protection domain can be had, reboot that Mac.
+  advice: Turn off Thunderbolt Bridge. If no protection domain can be allocated, reboot that Mac.
 
 - cause: RDMA fabric
   pattern: NET/IB.*Got completion.*(error |status=)12\b|IBV_WC_RETRY_EXC_ERR
@@ -173,7 +173,7 @@
   pattern: collective operation timeout|Timed out waiting \d+ms for|(wait|barrier) timeout after|(?-i:Socket Timeout)|Barrier timed out|DEADLINE_EXCEEDED.*(barrier|GetKeyValue|RegisterTask)|Work\w*.*ran for \d+ milliseconds before timing out|failed to pass monitoredBarrier|timed out in monitoredBarrier|Caused GPU Timeout Error|CommandBufferCallbackErrorTimeout
   symptom: silent
   names: Ranks? (\d{1,9})[\d, ]* failed to pass monitoredBarrier
-  advice: &timeout Some rank never made the call, or the network stalled. --hang-timeout below the framework's own takes all stacks.
+  advice: &timeout Some rank never made the call, or the network stalled. A --hang-timeout shorter than the framework's timeout records every rank's stack.
 
 - cause: collective timeout
   pattern: watchdog got stuck for|Received a (global )?dump signal|Observed flight recorder dump signal
@@ -183,12 +183,12 @@
 - cause: peer gone
   pattern: ^(?=.*(gloo|nccl|c10d|Dist\w+Error|TCPStore|socket\w+.|NET/)).*(Connection (closed|reset) by|Broken pipe)|^(RuntimeError. )?(Connection (closed|reset) by peer|Broken pipe)|Connection closed by (remote peer|peer \[)|remote process exited|successfully reached monitoredBarrier|Connection closed by localRank|ncclRemoteError|failed to recv, got 0 bytes|TCPStore server has shut down|Horovod has been shut down|HorovodInternalError|gloo::IoException|gloo/transport.*(Broken pipe|error)|\[ring\] (Too many|connection to a peer|Receiving from|Sending to)|MPI_ERR_PROC_FAILED|NCCL communicator was aborted|another task died|JAX distributed service detected fatal|Polled an error from coordination service|Collective ops is aborted|timeout caused pair closure
   symptom: gone
-  advice: Its peer went away without a word. Look at the last lines of the other ranks.
+  advice: Its peer exited without an error message. Look at the last lines of the other ranks.
 
 - cause: cannot connect
   pattern: client socket has (failed to connect|timed out)|socket(Start|Poll)Connect|connectFullMesh failed|Timed out initializing process group|waiting for clients|\[(ring|jaccl)\] Couldn't connect
   symptom: silent
-  advice: Either the rank that it dials never came up, or a firewall is in the way. Try clusterdash doctor.
+  advice: Either the rank that it connects to never started, or a firewall blocks it. Try clusterdash doctor.
 
 - cause: NCCL error
   pattern: unhandled system error|ncclSystemError|ncclInternalError|internal error - please report|ncclUnhandledCudaError|Dist(Backend|Network|Store)Error
@@ -210,4 +210,4 @@
 
 - cause: killed from outside
   signals: [SIGKILL, SIGTERM, SIGHUP, SIGINT]
-  advice: Neither clusterdash nor, as far as the host tells, the OOM killer sent this signal. Suspect a scheduler, a memory watchdog or a person.
+  advice: clusterdash did not send this signal, and the host shows no out-of-memory kill. It may have come from a scheduler, a memory watchdog or a person.

@@ -53,7 +53,7 @@ class Answers:
             answer["refusal"] = str(error)
         except Exception as bug:
             self._supervisor.bugs.in_engine(bug)
-            answer["refusal"] = f"that failed through a bug in clusterdash. See {self._journal.run.engine_log_path}"
+            answer["refusal"] = f"that failed because of a bug in clusterdash. See {self._journal.run.engine_log_path}"
         if cast("wire.Message", command).get("wants_answer"):
             client.send(answer)
         elif answer["refusal"]:

@@ -81,12 +81,12 @@ def _check_survival(snapshot: Snapshot, rules: Rules, remove: Sequence[str]) -> 
     if not state.participants or (fits_still and set(remove).isdisjoint(state.participants)):
         return
     if state.restarts >= rules.max_restarts:
-        raise InputError("that takes a restart, and this run has used all of --max-restarts.")
+        raise InputError("that needs a restart, and this run has used all of --max-restarts.")
     staying = {name: candidate for name, candidate in state.candidates.items() if name not in remove}
     if choose(staying, rules, (), state.home, snapshot.fits):
         return
     if choose(staying, rules, fits=snapshot.fits):
-        raise InputError("rank 0 would move to a host with another working directory, which takes --allow-rank0-move.")
+        raise InputError("rank 0 would move to a host with another working directory, which needs --allow-rank0-move.")
     raise InputError(f"the hosts that are left could not form a job of {rules.min_nodes} or more. Add some first.")
 
 

@@ -86,9 +86,9 @@ class Execution(Listener):
         elif report["type"] == "ended":
             self._ended.add(link.label)
         elif report["type"] == "lost":
-            self._fail(link, f"{size(report['size'])} of output was dropped, for want of room in its /tmp", 1)
+            self._fail(link, f"{size(report['size'])} of output was dropped, because its /tmp was full", 1)
         elif report["type"] == "leaving":
-            self._fail(link, "its agent was told to end, or did not hear from us", 1)
+            self._fail(link, "its agent was stopped, or lost its connection for too long", 1)
         elif report["type"] == "notice":
             self._audience.remark(link.label, report["text"])
         elif report["type"] == "bug":

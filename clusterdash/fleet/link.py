@@ -160,7 +160,7 @@ class Link:
             await asyncio.wait([self._task], timeout=_QUIT_PATIENCE)
         if self._task:
             await cancel(self._task)
-        self._end(AgentGone("its agent was dismissed"))
+        self._end(AgentGone("its agent was shut down"))
         await self._hang_up()
 
     async def _open(self, returning: bool) -> Session:

@@ -102,7 +102,7 @@ def _why_not_fork(names: list[str]) -> str | None:
     for name in names:
         file = getattr(sys.modules.get(name), "__file__", None) or ""
         if file.startswith(os.getcwd() + os.sep) and "-packages" not in file and not file.startswith(sys.base_prefix):
-            return f"{name} is the project's own code, which must be read afresh on every round"
+            return f"{name} is the project's own code, which must be read again in every round"
     if not (child := os.fork()):  # well-behaved thread pools, such as OpenBLAS's, shut down at a fork
         os._exit(0)
     os.waitpid(child, 0)

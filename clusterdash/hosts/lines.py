@@ -57,10 +57,10 @@ class LineReader:
         known = {host.name.lower() for host in self._hosts.values()}
         for name, where in self._excluded.items():
             if name not in known:
-                raise InputError(f"{where}: cannot leave out {name}, which is not listed. Remove it or mend its name.")
+                raise InputError(f"{where}: cannot leave out {name}, which is not listed. Remove it or fix its name.")
         hosts = [host for host in self._hosts.values() if host.name.lower() not in self._excluded]
         if not hosts:
-            raise InputError(f"{source} names no hosts. List one a line, such as: gpu-a slots=8")
+            raise InputError(f"{source} names no hosts. List one per line, such as: gpu-a slots=8")
         return HostList(hosts, " and ".join(sorted(self._dialects)) or "host names", warnings=self._warnings)
 
     def _add_line(self, line: str, where: str) -> None:
@@ -72,7 +72,9 @@ class LineReader:
         if options and not words:
             raise InputError("the host name is missing. Start the line with it: gpu-a slots=8")
         if len(words) > 1 and "," not in line and [names.is_ip_address(word) for word in words[:2]] == [True, False]:
-            raise InputError("an address and then a name, as in /etc/hosts. Keep one, or part two hosts with a comma.")
+            raise InputError(
+                "an address and then a name, as in /etc/hosts. Keep one, or separate two hosts with a comma."
+            )
         for word in words:
             if word[0] in "-^":
                 self._excluded.update((name.lower(), where) for name in self._expand(word[1:]))

@@ -52,7 +52,7 @@ def _load(text: str, path: str) -> Any:
             column = comma.start() - text.rfind("\n", 0, comma.start())
             raise InputError(f"{path}:{line}:{column}: JSON allows no comma after the last item. Remove it.") from None
         raise InputError(
-            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. Mend it; JSON has no comments."
+            f"{path}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}. Fix it; JSON has no comments."
         ) from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: this JSON is not a hostfile. Write a list of entries such as {_EXAMPLE}") from None

@@ -26,7 +26,7 @@ def read_block(path: str) -> dict[str, Any] | None:
         if not world_sizes(block):
             raise InputError(f'{path}: "elasticity" allows no number of GPUs. Raise max_train_batch_size.')
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. Mend it there.") from None
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. Fix it there.") from None
     except (AttributeError, KeyError, TypeError, ZeroDivisionError):
         raise InputError(
             f'{path}: "elasticity" needs max_train_batch_size and micro_batch_sizes, all positive.'

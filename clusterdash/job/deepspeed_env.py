@@ -17,7 +17,7 @@ def read(environ: Mapping[str, str], say: Callable[[str], None]) -> list[tuple[s
     paths = dict.fromkeys(os.path.abspath(os.path.join(folder, name)) for folder in (os.path.expanduser("~"), "."))
     present = [path for path in paths if os.path.isfile(path)]
     if "DS_ENV_FILE" in environ and not present:
-        raise InputError(f"DS_ENV_FILE names {name}, which is neither here nor in your home. Mend or unset it.")
+        raise InputError(f"DS_ENV_FILE names {name}, which is neither here nor in your home. Fix or unset it.")
     return [setting for path in present for setting in parse(read_text(path, "env file"), path, say)]
 
 
@@ -28,7 +28,7 @@ def parse(text: str, path: str, say: Callable[[str], None]) -> list[tuple[str, s
             continue
         found = re.fullmatch(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=\s*([^\0]*)", line)
         if not found:  # the line is not shown, as it may hold a secret
-            raise InputError(f"{path}:{number}: expected NAME=value. Mend the line, or start it with #.")
+            raise InputError(f"{path}:{number}: expected NAME=value. Fix the line, or start it with #.")
         name, value = found.groups()
         if quoted := re.fullmatch(r"""(["'])(.*?)\1(?:\s+#.*)?""", value):
             value = quoted[2].replace("$", "\\$") if quoted[1] == "'" else quoted[2]

@@ -84,7 +84,7 @@ def _command(node: yaml.Node) -> list[str]:
     try:
         return shlex.split(line.replace("\\\n", " "))
     except ValueError as error:
-        raise _Misplaced(node, f"command: {error}. Mend the quotes, or write the command as a list.") from None
+        raise _Misplaced(node, f"command: {error}. Fix the quotes, or write the command as a list.") from None
 
 
 def _host_settings(node: yaml.Node) -> dict[str, dict[str, str]]:

@@ -61,7 +61,7 @@ GROUPS = {
     COMMON_GROUP: [
         Option("hosts", "LIST", values.text, "such as gpu[1-4] or a:8,b:2"),
         Option("hostfile", "FILE", values.text, "DeepSpeed, MPI, Horovod or MLX format"),
-        Option("nproc-per-node", "N", values.ranks_per_node, "ranks a host (default: its slots, else its GPUs)"),
+        Option("nproc-per-node", "N", values.ranks_per_node, "ranks per host (default: its slots, else its GPUs)"),
         Option("gpus", "N", values.whole_number(1, MAX_RANKS), "take N free GPUs among the hosts, with a rank each"),
         Option("backend", "NAME", values.one_of(*BACKENDS), "torch (default), deepspeed, horovod, ring, mpi, ..."),
         Option("env", "K[=V]", environment.check_setting, "set or forward a variable", repeats=True),
@@ -75,11 +75,11 @@ GROUPS = {
         Option(
             "transport", "NAME", _transport, "ssh, paramiko, slurm, ray, kubernetes, local, or a command with {host}"
         ),
-        Option("via", "HOST", _one_host, "run the engine there, so that the job needs no laptop"),
+        Option("via", "HOST", _one_host, "control the job from that host, so you can close your laptop"),
         switch("sync", "send this directory to hosts that do not share it"),
         Option("sync-limit", "MIB", values.whole_number(1, 1 << 16), "the most that --sync sends (default 256)"),
         Option("sync-include", "PATTERN", values.text, "also send these ignored files", repeats=True),
-        switch("no-copy-outputs", "with --sync: do not bring hosts the checkpoints that they lack"),
+        switch("no-copy-outputs", "with --sync: do not copy checkpoints between hosts"),
         Option("slurm-arg", "ARG", _slurm_arg, "an option for sbatch, such as --time=4:00:00", repeats=True),
         Option("ray-resources", "K=N,...", values.amounts, "what to reserve on each Ray node, such as GPU=8"),
         Option("ray-timeout", "S", values.seconds, "wait this long for Ray's nodes (default 100)"),
@@ -110,34 +110,40 @@ GROUPS = {
         Option("name", "NAME", values.run_name, "a name for the run, to use with attach, logs, status and stop"),
         Option("python", "PATH", values.text, "the interpreter on the hosts (default: the one on your PATH)"),
         Option("cwd", "DIR", values.text, "the directory on the hosts (default: this one)"),
-        Option("setup", "LINE", values.text, "a shell line to run once a host, such as: conda activate ml"),
+        Option("setup", "LINE", values.text, "a shell line to run once per host, such as: conda activate ml"),
         Option(
-            "preload", "MODULE", values.modules, "import it once a host, and fork the ranks from that", repeats=True
+            "preload", "MODULE", values.modules, "import it once per host, and fork the ranks from that", repeats=True
         ),
-        switch("per-host", "run the command once a host, with NNODES, NODE_RANK and MASTER_ADDR"),
-        switch("per-rank", "run it once a rank, even if it seems to hold a launcher"),
+        switch("per-host", "run the command once per host, with NNODES, NODE_RANK and MASTER_ADDR"),
+        switch("per-rank", "run it once per rank, even if it seems to hold a launcher"),
         Option("grace", "S", values.seconds, "time from SIGTERM to SIGKILL (default 30)"),
         Option("hang-timeout", "S", values.seconds, "fail a job in which no rank prints for this long"),
-        Option("notify", "URL|COMMAND", values.text, "tell it of the end, a restart, a stall or a NaN"),
-        switch("no-stacks", "put no thread into Python ranks, which `stacks` needs"),
+        Option("notify", "URL|COMMAND", values.text, "send a message at the end, a restart, a stall or a NaN"),
+        switch("no-stacks", "add no helper thread to Python ranks; this turns off `stacks`"),
         Option("host-timeout", "S", values.seconds, "wait this long for a host out of reach (default 600)"),
-        Option("unattended-timeout", "S", values.seconds, "stop ranks that hear no engine for this long"),
+        Option("unattended-timeout", "S", values.seconds, "stop the ranks if the engine is away for this long"),
     ],
     "elasticity": [
         Option("nnodes", "N|MIN:MAX", values.node_range, "how many of the hosts take part; the rest are spares"),
-        Option("max-restarts", "N", values.whole_number(0, 1_000_000), "in all (default 0; with MIN:MAX, 3 at a time)"),
+        Option(
+            "max-restarts",
+            "N",
+            values.whole_number(0, 1_000_000),
+            "restart at most N times (default 0; with MIN:MAX, 3 in a row)",
+        ),
         Option("world-sizes", "LIST", values.sizes, "the only numbers of ranks that the job can run with"),
         switch("allow-rank0-move", "let rank 0 move to a host with another working directory"),
-        Option(
-            "host-discovery-script", "COMMAND", values.text, "prints the hosts that there are now; run every second"
-        ),
-        Option("cooldown", "S", values.seconds, "how long a host that keeps failing sits out (default 60)"),
+        Option("host-discovery-script", "COMMAND", values.text, "prints the available hosts; it is run every second"),
+        Option("cooldown", "S", values.seconds, "leave out a host that keeps failing for this long (default 60)"),
         Option("join-timeout", "S", values.seconds, "wait this long for enough hosts (default 600)"),
-        Option("last-call-timeout", "S", values.seconds, "then this long for more (default 30)"),
+        Option("last-call-timeout", "S", values.seconds, "with MIN hosts ready, wait this long for more (default 30)"),
         Option("heartbeat-timeout", "S", values.heartbeat_timeout, "replace a silent host after (default: 5 to 60)"),
         Option("close-timeout", "S", values.seconds, "time for other launchers to learn of the end (default 30)"),
         Option(
-            "exit-barrier-timeout", "S", values.seconds, "time for the rest once one host is done (default: no limit)"
+            "exit-barrier-timeout",
+            "S",
+            values.seconds,
+            "when one host is done, wait this long for the rest (default: no limit)",
         ),
     ],
     "one launcher a host": [
@@ -157,7 +163,7 @@ GROUPS = {
         Option("ranks", "RANKS", values.ranks, "show only these ranks, such as 0,4-7; all are logged"),
         switch("timestamps", "start each line with its time"),
         switch("no-labels", "leave the rank off each line"),
-        switch("quiet", "say nothing of our own, unless the run fails"),
+        switch("quiet", "print no clusterdash messages, unless the run fails"),
         Option("stdin", "RANKS", values.ranks, "who gets standard input: ranks, all (default) or none"),
         Option("log-dir", "DIR", values.text, "where the run directory is made"),
         switch("json", "with --dry-run or doctor: print JSON"),
@@ -170,7 +176,9 @@ GROUPS = {
     "backend ring": [
         Option("connections-per-ip", "N", values.whole_number(1, 64), "sockets for each address (default 1)")
     ],
-    "backend ring, jaccl, jaccl-ring": [Option("starting-port", "PORT", values.port, "count ports up from here")],
+    "backend ring, jaccl, jaccl-ring": [
+        Option("starting-port", "PORT", values.port, "use consecutive ports, starting with this one")
+    ],
     "backend ring, nccl": [switch("verbose", "the backend's own debug output")],
     "backend mpi": [Option("mpi-arg", "ARGS", values.words, "more arguments for mpirun", repeats=True)],
 }

@@ -53,7 +53,7 @@ def words(value: str) -> list[str]:
     try:
         return shlex.split(value)
     except ValueError as error:
-        raise InputError(f"{error}. Mend the quotes.") from None
+        raise InputError(f"{error}. Fix the quotes.") from None
 
 
 def modules(value: str) -> list[str]:

@@ -62,7 +62,7 @@ class Inside(TypedDict):
     launcher: str  # empty if none was found
     where: str  # its file and line; empty on the command line itself
     adopted: list[str]  # the launchers in it whose ranks we can start
-    reads_place: bool  # it reads NNODES, NODE_RANK or the like, and so is written to run once a host
+    reads_place: bool  # it reads NNODES, NODE_RANK or the like, and so is written to run once per host
     counts_nodes: bool  # by RANK and WORLD_SIZE, as under Kubeflow
     reads_pet: bool
     seeks_checkpoint: bool  # and so may give its launcher other arguments after a restart

@@ -38,7 +38,7 @@ class BuiltinStore(Store):
         except WrongSecret:
             raise ClusterdashError(
                 f"the launcher at {self._endpoint} has another secret. Copy its {secret_path(os.environ)} here, "
-                f"or set {SECRET_VARIABLE} alike on all hosts."
+                f"or set {SECRET_VARIABLE} to the same value on all hosts."
             ) from None
         self._channel = channel
         self._listening = spawn(self._listen(channel))

@@ -43,7 +43,9 @@ def load_secret(environ: Mapping[str, str]) -> bytes:
         with open(path, "rb") as file:
             secret = file.read(4096).strip()
     except OSError as error:
-        raise InputError(f"cannot use {path}: {error.strerror}. Set {SECRET_VARIABLE} alike on all hosts.") from None
+        raise InputError(
+            f"cannot use {path}: {error.strerror}. Set {SECRET_VARIABLE} to the same value on all hosts."
+        ) from None
     if not secret:
         raise InputError(f"{path} is empty. Delete it to get a new secret.")
     return secret
@@ -64,7 +66,7 @@ class Channel:
         self.writer.write(_GREETING + nonce)
         greeting = await self._reader.readexactly(len(_GREETING) + _NONCE)
         if not greeting.startswith(_GREETING):
-            raise ConnectionError("something other than clusterdash listens there")
+            raise ConnectionError("another program is listening there")
         self._key = hmac.digest(secret, b"".join(sorted((nonce, greeting[-_NONCE:]))), "sha256")
         ours, theirs = self._sign(self._ours, -1, b""), self._sign(self._theirs, -1, b"")
         if self._ours == b"client":

@@ -92,7 +92,7 @@ class EtcdStore(Store):
                 )
             answer: dict[str, Any] = json.loads(body)
         except ssl.SSLCertVerificationError as error:
-            hint = "Name its authority: --rdzv-conf ca_cert=FILE"
+            hint = "Name its certificate authority: --rdzv-conf ca_cert=FILE"
             raise ClusterdashError(f"cannot trust {self._endpoint}: {error.verify_message}. {hint}") from None
         except _FAILURES as error:
             connection.close()

@@ -25,7 +25,7 @@ class Rules(NamedTuple):
     max_restarts: int = 0
     world_sizes: Sequence[int] = ()
     rank0_may_move: bool = False
-    open_ended: bool = False  # hosts that nobody knows of yet may come at any time, so a last call is worth sitting out
+    open_ended: bool = False  # hosts that nobody knows of yet may come at any time, so a last call is worth waiting for
     replenished: bool = False  # a host that is lost may be replaced by one that is not here yet
 
 

@@ -172,7 +172,7 @@ class AttemptStarted(NamedTuple):
     hosts: Sequence[str]  # by rank
     master: str = ""
     round: int = 0
-    wrappers: Sequence[str] = ()  # by node rank, if the command runs once a host and its ranks are still to come
+    wrappers: Sequence[str] = ()  # by node rank, if the command runs once per host and its ranks are still to come
     way: Literal["", "per host", "kept"] = ""  # the ranks are one a host; or wrappers go on from the last round
 
 
@@ -235,7 +235,7 @@ class RankExited(NamedTuple):
 
 class Stalled(NamedTuple):
     attempt: int
-    summary: str  # empty once the output flows again
+    summary: str  # empty once output is arriving again
     verdict: Verdict | None = None  # if the stall is a failure, by --hang-timeout
 
 

@@ -1,4 +1,4 @@
-"""Reading a command, and the scripts that it runs, for what says that it is meant to run once a host.
+"""Reading a command, and the scripts that it runs, for what says that it is meant to run once per host.
 
 Nothing is executed. What reading misses, the hooks in helper/launchers.py find while the command runs.
 """
@@ -79,9 +79,9 @@ def is_launcher(argv: Sequence[str]) -> bool:
 def instead_of(launcher: str) -> str:
     """What to do about a launcher whose ranks we cannot start."""
     if launcher == "srun":
-        return "Take srun out of the script, or put clusterdash in its place and run the script without us"
+        return "Take srun out of the script, or put clusterdash in its place and run the script without clusterdash"
     top = launcher if launcher in TRANSLATED else "mpirun"
-    return f"Write `clusterdash {top} ...` on that line, and run the script without us"
+    return f"Write `clusterdash {top} ...` on that line, and run the script without clusterdash"
 
 
 class _Reader:

@@ -74,7 +74,7 @@ class Watcher(Listener):
             except (ClusterdashError, asyncio.TimeoutError) as error:
                 wait = _RETRIES[0] if link.directory else min(2 * wait, _RETRIES[1])
                 refused = isinstance(error, Refused) and error.refusal.final
-                self._show(self.machines[label].out_of_reach(str(error) or "it let us in, but did not answer"))
+                self._show(self.machines[label].out_of_reach(str(error) or "the login worked, but it did not answer"))
             await link.close()
             if self._once or refused:
                 return

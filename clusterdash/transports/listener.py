@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _DIAL_PATIENCE = 8.0
-_NEEDS_LOGIN = "Only a login can start another: run `clusterdash attach` on your machine"
+_NEEDS_LOGIN = "To start a new one, run `clusterdash attach` on your machine"
 
 
 class Listener(Transport):

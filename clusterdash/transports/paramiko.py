@@ -49,7 +49,7 @@ class Paramiko(Transport):
         self._logins = Logins(self._ask, settings.ssh_key)
         self._threads = ThreadPoolExecutor(ssh.LOGINS_IN_ALL)
         self._jumps: dict[str, paramiko.Transport] = {}  # one connection to each, for all hosts behind it
-        self._refusals: dict[str, Refused] = {}  # so that refused credentials are not tried once a host
+        self._refusals: dict[str, Refused] = {}  # so that refused credentials are not tried once per host
         self._jump_lock = threading.RLock()
         self._per_server: dict[object, threading.Semaphore] = defaultdict(
             lambda: threading.Semaphore(ssh.LOGINS_PER_SERVER)

@@ -97,7 +97,7 @@ class Question(Dialog):
 
 
 class Prompt(Dialog):
-    """`accept` may raise an error meant for users: it is shown, and the text stays to be mended.
+    """`accept` may raise an error meant for users: it is shown, and the text stays to be fixed.
 
     It may also return a function, which is called once the prompt has closed.
     """

@@ -84,7 +84,7 @@ GROUPS = {
     ],
     "Charts": [
         Key("log_scale", "L", "log scale", "Show losses on a log scale"),
-        Key("compare", "o", "compare", "Lay losses over an earlier run's"),
+        Key("compare", "o", "compare", "Compare losses with an earlier run"),
     ],
     "Replay": [
         Key("play", "p", "play/pause", "Play or pause"),

@@ -39,7 +39,8 @@ class Rig:
         on_each = f"cd {self.cwd}; for rank in {' '.join(map(str, range(each)))}; do {python} -u {script} & done; wait"
 
         def loop(here="", there=""):
-            return f"bash -c '{here} for host in {' '.join(names)}; do ssh {more} $host \"{there} {on_each}\" & done; wait'"
+            login = f'ssh {more} $host "{there} {on_each}"'
+            return f"bash -c '{here} for host in {' '.join(names)}; do {login} & done; wait'"
 
         return {
             FLOOR: loop(),

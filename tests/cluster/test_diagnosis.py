@@ -70,7 +70,7 @@ def test_a_stalled_gloo_job_is_flagged_and_explained_but_not_killed(user):
     assert "load_batch" in user.status()["stall"]
     user.write("go", "")
     assert client.wait() == 0
-    wait_for(lambda: "flows again" in client.stderr)
+    wait_for(lambda: "is arriving again" in client.stderr)
 
 
 @pytest.mark.parametrize(

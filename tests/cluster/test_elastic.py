@@ -121,7 +121,7 @@ def test_blips_a_closed_laptop_and_a_host_behind_its_peers_restart_nothing(lab, 
     lab("heal", "node2")
     time.sleep(2)
     lab.firewall("node3", "ip saddr 10.77.0.1 drop")
-    client.expect("node3 is out of our reach: its peers still hear it")
+    client.expect("node3 is out of our reach: the other hosts still reach it")
     time.sleep(5)
     for host in ("node1", "node2"):
         lab.firewall(host, "ip saddr 10.77.0.1 drop")

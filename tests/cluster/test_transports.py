@@ -125,7 +125,7 @@ class TestEveryTransport:
         client.expect("beat 3\n", 2)
         agent = min(agents(lab, "node2"), key=int)
         lab("on", "node2", "kill", "-STOP", agent)
-        client.expect("nobody hears it; waiting")
+        client.expect("it does not answer; waiting")
         wait_for(lambda: len(agents(lab, "node2")) > 1)
         lab("on", "node2", "kill", "-CONT", agent)
         client.expect("is connected")

@@ -122,8 +122,8 @@ def test_an_engine_that_may_only_be_cut_off_is_replaced_only_on_request(lab, use
 def test_a_laptop_that_has_lost_only_the_engines_host_leaves_the_run_alone(lab, user):
     user.run("--detach", "--via", "node1", *ELASTIC, "--connect-timeout", "3", "job.py")
     lab.firewall("node1", "ip saddr 10.77.0.1 drop")
-    user.start("attach").expect("still hear its engine")
-    assert "still hear" in user.run("attach", "--take-over", status=2).stderr
+    user.start("attach").expect("still reach its engine")
+    assert "still reach" in user.run("attach", "--take-over", status=2).stderr
 
 
 def test_the_engine_is_resumed_after_its_host_has_restarted(lab, user):

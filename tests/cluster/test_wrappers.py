@@ -86,7 +86,7 @@ class TestAShellScript:
 
     def test_doctor_says_how_it_will_run(self, ordinary, class_user):
         said = class_user.run("doctor", *TWO, "bash", "train.sh").stdout
-        assert "runs once a host, and the ranks of its torchrun (train.sh, line 6)" in said
+        assert "runs once per host, and the ranks of its torchrun (train.sh, line 6)" in said
 
     def test_nothing_is_left(self, ordinary, class_lab):
         assert not class_lab.leftovers()

@@ -32,7 +32,7 @@ def fails(user, fault, *options, others="time.sleep(600)", status=None):
             "shared memory",
             "--shm-size",
         ),
-        ("raise OSError(28, os.strerror(28))", "full disk", "Free the volume"),
+        ("raise OSError(28, os.strerror(28))", "full disk", "Free some space"),
         ("import ctypes; ctypes.string_at(0)", "segmentation fault", 'job.py", line 4 in work'),
         ("import not_installed", "missing module", "not_installed"),
         (
@@ -172,7 +172,7 @@ def test_the_report_has_every_section(report):
 
 
 def test_doctor_finds_nothing_wrong_here(user):
-    assert "nothing stands in the job's way" in user.run("doctor").stderr
+    assert "the job can start" in user.run("doctor").stderr
 
 
 def test_doctor_names_the_hosts_that_lack_a_module(user):

@@ -100,11 +100,11 @@ def test_sigterm_stops_a_job_that_the_dashboard_launched(user):
 
 
 def test_a_failure_is_one_key_from_running_again(user):
-    user.script("if not os.path.exists('mended'): raise KeyError('no such shard')\nprint('all is', os.environ['MOOD'])")
+    user.script("if not os.path.exists('fixed'): raise KeyError('no such shard')\nprint('all is', os.environ['MOOD'])")
     terminal = user.terminal("--env", "MOOD=well", "job.py")
     terminal.expect("the culprit's log")
     terminal.expect("KeyError: 'no such shard'")
-    user.write("mended", "")
+    user.write("fixed", "")
     press(terminal, ("r", "all is well"), ("", "SUCCEEDED"))
     terminal.type("q")
     assert terminal.wait() == 0

@@ -33,7 +33,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("env:\n\tA: 1", "job.yaml:2: .*Use spaces"),
         ("name: a\nhosts: n[2-1]", "job.yaml:2: .*not a range"),
         ("- a", "expected `option: value`"),
-        ("command: a 'b", "Mend the quotes"),
+        ("command: a 'b", "Fix the quotes"),
         ("env: &a [*a]", "expected a single value"),
         ("name: " + "[" * 5000, "job.yaml"),
     ],

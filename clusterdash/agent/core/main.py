@@ -262,7 +262,7 @@ def _return_to_agent(settings: orders.Settings) -> bool:
         if not watchdog.is_there(tag):
             break
         if time.monotonic() > deadline:
-            sys.exit("its agent lives, but its directory in /tmp is gone")
+            sys.exit("its agent is running, but its directory in /tmp is gone")
         time.sleep(0.05)
     watchdog.kill_all(tag)
     if directory:

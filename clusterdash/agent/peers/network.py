@@ -142,7 +142,8 @@ class PortKeeper:
         except OSError as error:
             claim.close()
             raise HostError(
-                f"cannot use port {port}: {error.strerror}", "Name another, or none to get a free one"
+                f"cannot use port {port}: {error.strerror}",
+                "Choose another port, or leave the option out to get a free one",
             ) from None
         self._claims.append(claim)
         return port

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MAX_LINE = 1 << 20
 _LOOK_EVERY = 1.0
 _RIVAL_PATIENCE = 10.0
-_ONE_EACH = "Give each host its own"
+_ONE_EACH = "Give each host its own --node-rank"
 
 
 def meet(order: orders.StaticStart) -> facts.StaticGroup:
@@ -50,7 +50,7 @@ def _serve(order: orders.StaticStart, deadline: float) -> tuple[list[facts.Stati
                         continue
                     absent = sorted(set(range(1, order["nnodes"])) - set(guests))
                     raise HostError(
-                        f"node ranks {absent} did not come in {order['timeout']:g} s", "Start them"
+                        f"node ranks {absent} did not connect within {order['timeout']:g} s", "Start them"
                     ) from None
                 guest.settimeout(2)
                 with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -109,4 +109,4 @@ def _visit(order: orders.StaticStart, deadline: float) -> tuple[list[facts.Stati
         time.sleep(0.1)
     else:
         raise HostError(f"node rank 0 did not answer at {order['address']}:{order['port']} in {order['timeout']:g} s")
-    raise HostError("node rank 0 was given another --nnodes", "Give all hosts the same")
+    raise HostError("node rank 0 was given another --nnodes", "Give all hosts the same --nnodes")

@@ -129,4 +129,4 @@ def count_gpus() -> int:
     except nvml.NVMLError as error:
         if error.value == nvml.NVML_ERROR_DRIVER_NOT_LOADED:  # the library is installed, but there is no GPU
             return 0
-        raise HostError(f"cannot count the GPUs: {error}", "Mend the driver, or give --nproc-per-node") from None
+        raise HostError(f"cannot count the GPUs: {error}", "Fix the driver, or give --nproc-per-node") from None

@@ -53,7 +53,7 @@ def set_up(
         loop.close(ours.detach())
         if status or not received:
             last_lines = "; ".join([line for line in output.splitlines() if line.strip()][-3:])
-            fail(HostError(f"the set-up line ended with status {status}: {last_lines}", "Mend --setup"))
+            fail(HostError(f"the set-up line ended with status {status}: {last_lines}", "Fix --setup"))
             return
         os.environ.clear()
         os.environ.update(json.loads(received))

@@ -1,1 +1,1 @@
-"""Commands with a launcher inside: the command runs once a host, and the launcher's ranks become ours."""
+"""Commands with a launcher inside: the command runs once per host, and the launcher's ranks become ours."""

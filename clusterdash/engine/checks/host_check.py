@@ -69,7 +69,7 @@ class HostChecker(Listener):
         except ClusterdashError as error:
             result = HostCheck("failed", str(error), of_the_job=error.is_users_to_fix)
         except asyncio.TimeoutError:
-            result = HostCheck("failed", f"it let us in, but did not answer within {job.connect_timeout:g} s")
+            result = HostCheck("failed", f"the login worked, but it did not answer within {job.connect_timeout:g} s")
         self.results[host.identity] = result
         self._on_change()
 

@@ -63,7 +63,7 @@ async def _share(
     if files := {path: length for delivery in planned.values() for path, length in delivery.sizes.items()}:
         what = f"{count(len(files), 'file')} ({size(sum(files.values()))})"
         receivers = fold(name for name, delivery in planned.items() if delivery.files)
-        journal.record(events.Notice(f"copying outputs to {receivers}, for want of a shared disk: {what}"))
+        journal.record(events.Notice(f"copying outputs to {receivers}, because the hosts share no disk: {what}"))
     offer: orders.OfferOutputs = {"certificate": job.peer_certificate}
     try:
         ports = await _on_each({name: links[name].request(requests.OFFER_OUTPUTS(offer)) for name in senders})

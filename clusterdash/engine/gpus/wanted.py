@@ -84,7 +84,7 @@ def need(job: Job) -> str:
 def obstacle(answer: Gpus, under_way: bool = True) -> str:
     """Why the job cannot have those now; empty if it can. Once `under_way`, its own are no obstacle."""
     if answer["behind"]:
-        return "an earlier run of yours waits there"
+        return "an earlier run of yours is waiting for these GPUs"
     return who_holds(gpu for gpu in answer["gpus"] if not (under_way and gpu["ours"]))
 
 

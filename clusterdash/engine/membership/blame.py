@@ -46,7 +46,9 @@ def cooldown(run: RunState, name: str, now: Now) -> str:
     if name not in run.blames:
         return ""
     at, blamed = run.blames[name]
-    return f"it sits out for {blamed.cooldown:g} s: {blamed.reason}" if at <= now.wall < at + blamed.cooldown else ""
+    return (
+        f"it is in cooldown for {blamed.cooldown:g} s: {blamed.reason}" if at <= now.wall < at + blamed.cooldown else ""
+    )
 
 
 def _strikes(run: RunState, name: str) -> int:

@@ -296,7 +296,7 @@ class Hosts(Listener):
             while not (job := self._secrets.job) or not link.directory or link.other_version:
                 await self._journal.next_change()
             if job.start_method not in (None, "fork") and not self._files and link.label not in self._has_files:
-                raise InputError("the function to run was lost with the first engine")
+                raise InputError("the engine was restarted, and the function to run was not stored. Launch again")
             sync = await self.run_files.sync(job)
             if job.gpus:
                 await look_ahead(link, job, self._secrets.private_part)

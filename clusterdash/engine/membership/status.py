@@ -158,9 +158,9 @@ def _describe(snapshot: Snapshot, name: str, all_silent: bool) -> tuple[events.C
     if contact.refused:
         return "unreachable", f"{contact.trouble}. Then run: clusterdash attach"
     if health in ("vouched", "vouched idle"):
-        return "unreachable", "its peers still hear it"
+        return "unreachable", "the other hosts still reach it"
     if health in ("doubtful", "missing", "unwatched", "dead"):
         if all_silent:
-            return "unreachable", "no host answers, so our own link may be down"
+            return "unreachable", "no host answers, so this machine's network may be down"
         return "suspect", ""
     return ("ready", "") if contact.state == "ready" else ("unreachable", contact.trouble)

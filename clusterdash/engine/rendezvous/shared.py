@@ -111,11 +111,11 @@ class SharedRendezvous(Rendezvous):
         return gathered()
 
     async def leave(self, outcome: events.Finished) -> None:
-        why = "its launcher was stopped" if outcome.state == "stopped" else outcome.error or "its launcher has left"
+        why = "its launcher was stopped" if outcome.state == "stopped" else outcome.error or "its launcher has exited"
         last = {name: status._replace(candidate=None, absence=why, ranks="gone") for name, status in self._ours.items()}
         farewell: list[machine.Event] = [machine.Left(dict.fromkeys(last, why))]
         if self._server:
-            farewell.insert(0, machine.Closed("failed", "the launcher that served the rendezvous store has left"))
+            farewell.insert(0, machine.Closed("failed", "the launcher that hosted the rendezvous store has exited"))
         for _ in range(_LAST_TRIES if self.joined else 0):
             self.look()
             settled = machine.Progress(

@@ -47,11 +47,11 @@ def adopt(snapshot: Snapshot, task: Task, watching: Watching | ClusterdashError)
     yield Remember(snapshot.memory._replace(peers_told=(peers, watching.fenced)))
     if not watching.heard:
         text = (
-            "some hosts cannot ping each other, by UDP or TCP, so one that drops out is waited for until --host-timeout"
+            "some hosts cannot ping each other, by UDP or TCP, so a failed host is replaced only after --host-timeout"
         )
         yield from remark(snapshot, text)
     elif witnesses := watching.hosts[len(snapshot.rendezvous.participants) :]:
-        yield from remark(snapshot, f"{fold(witnesses)} will notice if {task.group[0]} drops out")
+        yield from remark(snapshot, f"{fold(witnesses)} will notice if {task.group[0]} fails")
 
 
 def resume(snapshot: Snapshot, live: RoundState) -> Actions:

@@ -141,7 +141,7 @@ class Preparer:
         for name, found in self._inspections.items():
             size = wrappers.stage_size(job, found.placed, calls[name].ranks)
             if not 0 < size <= MAX_SLOTS:
-                raise InputError(f"its {first.launcher} asks for {size} ranks a host. The limit is {MAX_SLOTS:,}")
+                raise InputError(f"its {first.launcher} asks for {size} ranks per host. The limit is {MAX_SLOTS:,}")
             self._inspections[name] = found._replace(placed=found.placed._replace(size=size))
         await self._take_gpus(self._inspections)
         if job.node_rank is not None:

@@ -96,7 +96,7 @@ def _disagreement(snapshot: Snapshot, calls: Calls) -> str:
     if ended:
         return f"it calls {first.launcher}, but on {fold(ended)} it has ended without that. Make the hosts do the same"
     if any(call.passed != first.passed for call in calls.values()):
-        return "it has got further on some hosts than on others. Launch it again"
+        return "the command is further along on some hosts than on others. Launch it again"
     if other := next((call for call in calls.values() if call.program != first.program), None):
         return f"it launches {first.program} on {first.host}, but {other.program} on {other.host}. Make them agree"
     return ""

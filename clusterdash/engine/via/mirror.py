@@ -36,9 +36,9 @@ _SECOND_LOOK = 8.0  # after an outage, the engine needs a moment to reach its li
 _SKIP_EVERY = 10.0
 _RANKS_GO_ON = ("engine lives", "engine lost")
 _WHY_NO_TAKEOVER: dict[Finding, str] = {
-    "alone": " If it is gone for good: clusterdash attach --take-over",
+    "alone": " If it will not come back: clusterdash attach --take-over",
     "offline": "",
-    "engine lives": " The job's hosts still hear its engine.",
+    "engine lives": " The job's hosts still reach its engine.",
     "unsure": " It may be going on with the job, or have ended it. If it is gone: clusterdash attach --take-over",
     "engine lost": " If it stays away, this machine takes the run over.",
 }
@@ -195,7 +195,7 @@ class Mirror:
         if not copy.has_room:
             proxy.show(f"this disk is nearly full, so the rest of the output stays on {self._host.full_name}.")
         else:
-            proxy.show("earlier output is still on its way." * bool(copy.source.missing))
+            proxy.show("earlier output is still being fetched." * bool(copy.source.missing))
         present = self._state.id and not batch["more_events"] and not (skipped and batch["more_output"])
         whole = present and not (copy.has_room and (batch["more_output"] or copy.source.missing))
         if whole and self._state.finished and copy.has_room:

@@ -113,7 +113,7 @@ class Follower:
         now = time.monotonic()
         if not self.run.state.id and not self._events:
             if self.run.is_mirror:
-                raise ClusterdashError("the launch was broken off. If `ls --via HOST` does not list it, launch again")
+                raise ClusterdashError("the launch was interrupted. If `ls --via HOST` does not list it, launch again")
             raise ClusterdashError(f"the engine did not start. Is the disk full? See {self.run.engine_log_path}")
         if (whereabouts := self.run.whereabouts()) != "in place":
             remedy = (

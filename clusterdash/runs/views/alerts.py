@@ -16,8 +16,8 @@ Kind = Literal["start", "restart", "stall", "nan", "end"]
 _WHY_RESTARTING = {
     "failure": "a rank failed",
     "shrink": "a host is gone",
-    "grow": "more hosts are here",
-    "request": "a restart was asked for",
+    "grow": "more hosts are available",
+    "request": "a restart was requested",
 }
 _ENDED = {"succeeded": "succeeded", "failed": "failed", "stopped": "was stopped"}
 

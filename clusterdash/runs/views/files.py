@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from clusterdash.protocol import orders
 
 WORK, ELSEWHERE = "work", "elsewhere"  # in the copy of a pod's files: its working directory, and the rest
-_CHANGED = {True: ", with uncommitted changes", False: "", None: " (git was too slow to tell of changes)"}
+_CHANGED = {True: ", with uncommitted changes", False: "", None: " (git was too slow to report changes)"}
 
 
 def commit(state: RunState) -> str:

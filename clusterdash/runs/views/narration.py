@@ -16,8 +16,8 @@ from clusterdash.text import count, duration, name_gpus, name_ranks, plain, size
 _WHY_STOPPING = {
     "failure": "a rank failed; ",
     "shrink": "a host is gone; ",
-    "grow": "more hosts are here; ",
-    "request": "a restart was asked for; ",
+    "grow": "more hosts are available; ",
+    "request": "a restart was requested; ",
     "abandoned": "the launching process died; ",
 }
 
@@ -31,7 +31,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             if event.way == "kept":
                 return f"{what}{used}: on {fold(event.wrappers)}, only the ranks start again, with the same arguments"
             if event.wrappers or event.way:
-                return f"{what}{used}: the command runs once a host, on {fold(event.wrappers or event.hosts)}"
+                return f"{what}{used}: the command runs once per host, on {fold(event.wrappers or event.hosts)}"
             return f"{what}{used}: {_placement(event)}"
         case events.WaitingForGpus() if event.text:
             return f"waiting for GPUs. {event.text}"
@@ -53,7 +53,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             return f"meeting the other hosts at {state.job.master_addr}:{state.job.master_port}"
         case events.HostChanged(state="suspect") if event.until:
             paused = ", so its ranks are paused" if event.paused else ""
-            return f"{event.host} is suspect: nobody hears it{paused}; {event.detail}"
+            return f"{event.host} is suspect: it does not answer{paused}; {event.detail}"
         case events.HostChanged(state="unreachable" | "suspect"):
             return (
                 f"{event.host} is {'out of our reach' if event.state == 'unreachable' else 'suspect'}: {event.detail}"
@@ -73,7 +73,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
         case events.AttemptEnded() if event.verdict and state.rendezvous.phase != "closed":
             return str(event.verdict["summary"])
         case events.Stalled():
-            return f"stalled, {event.summary}" if event.summary else "the output flows again"
+            return f"stalled, {event.summary}" if event.summary else "output is arriving again"
         case events.OutputLost() if state.lost_bytes == event.size and not event.on_host:
             return "the disk is nearly full, so some output is not kept. The job goes on"
         case events.OutputBehind() if event.is_news:
@@ -83,7 +83,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
                 else "the output has caught up"
             )
         case events.FetchingOutput():
-            return "the ranks have ended; the rest of their output is on its way"
+            return "the ranks have ended; the rest of their output is being fetched"
         case events.DirectoriesDiffer() if event.files:
             return files.withheld(event)
         case events.DirectoriesDiffer():
@@ -112,7 +112,7 @@ def describe_slurm_job(state: RunState) -> str:
 def how_to_get_the_rest(state: RunState) -> str:
     return (
         f"run {state.id} has ended, and the rest of its output is being fetched. Read it with `clusterdash logs "
-        "--follow`, or do without it: `clusterdash stop --grace 0`"
+        "--follow`, or skip it: `clusterdash stop --grace 0`"
     )
 
 
@@ -134,7 +134,7 @@ def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str
         by_reason.setdefault(reason, []).append(name)
     said = [f"{fold(names)} is out: {reason}" for reason, names in by_reason.items()]
     if spares := [name for name, role in event.roles.items() if role == "spare"]:
-        said.append(f"standing by as spares: {fold(spares)}")
+        said.append(f"waiting as spares: {fold(spares)}")
     present = len(rendezvous.named("waiting"))
     more_may_come = state.round or state.job.rdzv_endpoint or state.job.discovers_hosts or rendezvous.named("dead")
     if event.last_call and more_may_come and not state.hosts_in("connecting"):
@@ -161,7 +161,7 @@ def final_report(run: Run) -> str:
             cause = f"  cause: {verdict['cause']}{'' if verdict['sure'] else ' (unsure)'}. {verdict['advice']}"
             lines.append(cause.rstrip())
         if verdict["hopeless"] and state.restarts < state.max_restarts:
-            lines.append("  no restart could mend this, so none was tried")
+            lines.append("  a restart cannot fix this, so none was tried")
         if verdict["alike"]:
             lines.append(f"  the same on {name_ranks(verdict['alike'])}")
         if verdict["victims"]:
@@ -175,7 +175,7 @@ def final_report(run: Run) -> str:
         lines.append(state.finished.error)
     if state.lost_bytes:
         why = (
-            "could not be kept, for want of disk space"
+            "could not be kept, because the disk was full"
             if state.disk_was_full
             else "could not be fetched from the hosts"
         )

@@ -40,7 +40,7 @@ def _log_dir(run: Run) -> str | None:
 def _recorded(run: Run) -> MaskedJob:
     job = run.state.job
     if not job.record or not job.record.keys() <= set(Job._fields):
-        raise InputError("This run was made by a newer version of clusterdash. Launch it anew.")
+        raise InputError("This run was made by a newer version of clusterdash. Launch it again.")
     if job.start_method or job.record["rank_args"] or job.record["rank_env"]:
         raise InputError("This run was started by the Python API. Run that program again.")
     return job

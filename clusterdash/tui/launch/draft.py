@@ -87,7 +87,7 @@ def _plan_rows(draft: Draft, described: dict[str, Any], width: int) -> list[Row]
     if described["runs"] != "per rank":
         rows += wrapped(f"T{described['explanation'][1:]}.", width, "muted")
     elif described["hosts_with_unknown_size"]:
-        rows += wrapped("Hosts with no count are shown with one rank; at launch they get one a GPU.", width, "muted")
+        rows += wrapped("Hosts with no count are shown with one rank; at launch they get one per GPU.", width, "muted")
     first, what = described["ranks"][0], "rank" if described["runs"] == "per rank" else "node rank"
     for rank in described["ranks"]:
         note = f"  as {what} {first['rank']}, but for" if rank is not first else f"  in {rank['cwd']}"

@@ -140,7 +140,7 @@ class Field(Horizontal):
             return {self.option.key: list(map(parse, shlex.split(text))) if self.option.repeats else parse(text)}
         except ValueError as error:
             self.is_wrong = True
-            remedy = "" if isinstance(error, InputError) else ". Mend the quotes."
+            remedy = "" if isinstance(error, InputError) else ". Fix the quotes."
             raise InputError(f"{self.option.name}: {error}{remedy}") from None
         finally:
             self._label.redraw()

@@ -156,7 +156,7 @@ class LaunchScreen(Screen[None]):
         dialect = listed.dialect if listed else ""
         if len(dialect) > self.size.width // 3:
             dialect = re.sub(r" \(.*?\)", "", dialect)  # the tools that use it
-        reading = Span(dialect, "muted") if listed else Span("out of date: mend the text", "warning")
+        reading = Span(dialect, "muted") if listed else Span("out of date: fix the text", "warning")
         set_titles(self.table, [Span("read as ", "bold"), reading])
         self._redraw()
 

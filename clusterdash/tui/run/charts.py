@@ -75,7 +75,7 @@ class Charts(Rows):
             self.set_timer(0.001, self._read_earlier)
         elif self._earlier:
             if not any(map(self._counterpart, self._series)):
-                dashboard(self).say("That run has no loss to lay under these.")
+                dashboard(self).say("That run has no loss to compare with.")
             self.redraw()
 
     def _counterpart(self, series: Series) -> Series | None:

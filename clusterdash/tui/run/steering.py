@@ -19,7 +19,7 @@ _SIGNALS = {
     "SIGINT": "raises KeyboardInterrupt",
     "SIGTERM": "asks it to end",
     "SIGKILL": "ends it at once",
-    "SIGSTOP": "freezes it, and with it all that wait for it",
+    "SIGSTOP": "pauses it; ranks that wait for it hang too",
     "SIGCONT": "thaws it",
 }
 
@@ -73,7 +73,7 @@ class Steering:
             ranks = [rank.rank for rank in self._state.ranks if rank.host == host]
             left = self._state.max_restarts - self._state.restarts
             if ranks and left < 1:
-                raise InputError(f"draining {host} takes a restart, and this run has none left (--max-restarts).")
+                raise InputError(f"draining {host} needs a restart, and this run has none left (--max-restarts).")
             cost = f"All ranks restart without it, which uses one of {count(left, 'restart')} left."
             text = f"It runs {name_ranks(ranks)}. {cost}" if ranks else "It runs no rank."
             self._confirm(
