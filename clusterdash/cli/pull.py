@@ -204,7 +204,7 @@ def _choose(listed: Mapping[str, Outputs], named: bool, all_answered: bool) -> C
     ]
     if differing:
         say(
-            f"the hosts have different versions of {some(differing)}. To fetch another host's version, use --from and --to"
+            f"the hosts have different versions of {some(differing)}. To choose one, use --from and --to"
         )
     return chosen
 

@@ -46,7 +46,7 @@ class Setback(NamedTuple):
         if self.from_zero:
             return (
                 f"WARNING: round {self.round} began again from step 0, so {count(self.lost, 'step')} of work "
-                "went to waste. Does the script save a checkpoint, and load it when it starts?"
+                "was lost. Does the script save a checkpoint, and load it when it starts?"
             )
         if not self.lost:
             return f"round {self.round} goes on from step {self.resumed:,}: no steps were lost"
