@@ -50,7 +50,7 @@ class LineWriter:
             if self._long_from is not None:
                 whole = data.find(b"\n") + 1
                 self._write_long(offset + whole - 1)
-            self._write(self._partial + data[whole:cut])
+            self._write(self._partial + memoryview(data)[whole:cut])
             self._partial, self._bar_shown_at = b"", None
         if cut < len(data) and self._long_from is None:
             self._hold(data[cut:])

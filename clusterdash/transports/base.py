@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from clusterdash.protocol.control import PromptKind
 
 _MAX_COMPLAINT = 8192
+_SEND_BUFFER = 512 << 10
 
 # Asks the user a question. None: there is nobody to ask, or they declined.
 Prompter = Callable[["PromptKind", str], Coroutine[Any, Any, str | None]]
@@ -100,6 +101,8 @@ class ProcessConnection:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs:
+            with contextlib.suppress(OSError):  # what does not fit waits in ssh, at a much higher cost
+                theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER)
             fd = theirs.fileno()
             # With no controlling terminal, nothing it starts can wait at a prompt that nobody sees.
             self._process = subprocess.Popen(

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.hosts.model import Host
-from clusterdash.transports import ssh_config
+from clusterdash.transports import ssh_ciphers, ssh_config
 from clusterdash.transports.base import Connection, ProcessConnection, Prompter, Refusal, Transport, last_lines
 from clusterdash.transports.ssh_sharing import KeptConnections
 
@@ -65,6 +65,7 @@ class Ssh(Transport):
         # A local port is free for only one login, which should be the user's own. Ranks may use a remote one.
         remote = "remoteforward" in " ".join([config, *settings.ssh_options]).lower()
         self._forwarding = "ExitOnForwardFailure=no" if remote else "ClearAllForwardings=yes"
+        self._ciphers = ssh_ciphers.options(config)
         self._reroutes = bool(re.search(r"(?im)^\s*(proxy|hostname)", config))
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
@@ -72,7 +73,7 @@ class Ssh(Transport):
         env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
         sharing = [] if fresh or not self._kept else self._kept.options(command(self.settings, host))
         return ProcessConnection(
-            [*command(self.settings, host, "-o", self._forwarding, *sharing), shlex.join(argv)], env
+            [*command(self.settings, host, "-o", self._forwarding, *self._ciphers, *sharing), shlex.join(argv)], env
         )
 
     def reuses(self, host: Host) -> bool:

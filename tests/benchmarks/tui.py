@@ -32,6 +32,7 @@ line = f"step 100 loss=0.3141 rank {RANK} " + "x" * 50
 while True:
     print(line)
 """
+BUSY = "print('up')\nwhile True: pass"
 
 
 class Stopwatch(Terminal):
@@ -117,10 +118,12 @@ def key_to_paint(user):
 
     apart = cores[1:] or cores, cores[:1]
     idle, _ = median_delay("print('up'); time.sleep(600)", *apart)
-    for name, where, wanted in (("a core of its own", apart, "<= 2x"), ("the ranks' cores", (cores, cores), "")):
+    floor, _ = median_delay(BUSY, cores, cores)  # what sharing the cores costs with no output at all
+    yield "key to paint beside busy, silent ranks", f"{floor:.1f} ms", f"idle {idle:.1f} ms", f"{floor / idle:.2f}x", ""
+    for name, where in (("a core of its own", apart), ("the ranks' cores", (cores, cores))):
         flooded, size = median_delay(FLOOD, *where)
         what = f"key to paint in a {size} MB flood, on {name}"
-        yield what, f"{flooded:.1f} ms", f"idle {idle:.1f} ms", f"{flooded / idle:.2f}x", wanted
+        yield what, f"{flooded:.1f} ms", f"idle {idle:.1f} ms", f"{flooded / idle:.2f}x", "<= 2x"
 
 
 def big_log(user):

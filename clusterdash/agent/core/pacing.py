@@ -15,6 +15,8 @@ from clusterdash.protocol import wire
 _QUEUE_DELAY = 0.1  # the most that we let a message wait behind output
 _SMALLEST, _FIRST = 4 * wire.ACK_EVERY, 16 << 10
 _BATCH, _PACKED_BATCH = 256 << 10, 64 << 10
+# More than a nearby link can hold would only pile up in ssh, which copies its whole buffer each time that it grows.
+_NEAR_WINDOW, _FASTEST = 384 << 10, 400e6  # bytes, and bytes a second
 # A link is slow if it is far away, or was crowded by even a small window.
 _FAR, _FAR_WINDOW = 0.01, 1 << 20
 _CROWDED_WINDOW, _CROWDED_FOR = 64 << 10, 10.0
@@ -61,7 +63,7 @@ class Pacer:
         queued = now - sent_at - self._quickest
         if queued <= _QUEUE_DELAY and self._was_full:
             gain = 1 if self._shrunk_at is None else 0.2 * (1 - queued / _QUEUE_DELAY)
-            self._window = min(WINDOW, self._window + gain * fresh)
+            self._window = min(WINDOW, max(_NEAR_WINDOW, _FASTEST * self._quickest), self._window + gain * fresh)
         elif queued > _QUEUE_DELAY and sent_at > (self._shrunk_at or 0):  # once a round trip
             self._window, self._shrunk_at = max(_SMALLEST, self._window * 0.6), now
             self._crowded_until = now + _CROWDED_FOR * (self._window < _CROWDED_WINDOW)
