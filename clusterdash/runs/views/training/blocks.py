@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -36,7 +37,21 @@ class _Log:
         return text
 
 
-def blocks_of(run: Run) -> Iterator[tuple[int, int, bytes]]:
+def blocks_of(run: Run) -> Iterator[tuple[int, int, list[bytes]]]:
+    """The attempt, the rank, and some of its blocks in order: small ones are much quicker to read together."""
+    gathered: dict[tuple[int, int], list[bytes]] = defaultdict(list)
+    size = latest = 0
+    for attempt, rank, text in _blocks(run):
+        size += len(text)
+        if size > _BLOCK or attempt != latest:
+            yield from ((*key, texts) for key, texts in gathered.items())
+            gathered.clear()
+            size, latest = len(text), attempt
+        gathered[attempt, rank].append(text)
+    yield from ((*key, texts) for key, texts in gathered.items())
+
+
+def _blocks(run: Run) -> Iterator[tuple[int, int, bytes]]:
     """The attempt, the rank, and text that begins where a line or a redraw does."""
     logs: dict[tuple[int, ...], _Log] = {}
     with contextlib.closing(Index(run)) as index:

@@ -64,13 +64,13 @@ def _all_points(run: Run) -> Iterator[tuple[int, int, list[Points]]]:
     """With their attempt and rank."""
     readers: dict[int, tuple[int, Reader]] = {}
     held: dict[tuple[int, int, str], Points] = {}  # each bar's last point, which may yet be redrawn
-    for attempt, rank, text in blocks_of(run):
+    for attempt, rank, blocks in blocks_of(run):
         previous, reader = readers.get(rank) or (attempt, Reader())
         if previous != attempt:
             reader.start_over()
         readers[rank] = attempt, reader
         found = []
-        for points in reader.read(text):
+        for points in reader.read(*blocks):
             name, steps, values, redrawn, regular = points
             before = held.pop((attempt, rank, name), None)
             if before and (before.steps[0] != steps[0] or not redrawn):

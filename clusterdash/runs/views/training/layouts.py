@@ -7,10 +7,10 @@ the numbers out of each of its lines.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import compress, groupby
-from operator import itemgetter
+from itertools import compress, count, pairwise
+from operator import is_not, itemgetter
 
 from clusterdash.runs.views.training import cutters, names
 from clusterdash.runs.views.training.counters import Counter, counter_in
@@ -58,6 +58,9 @@ class Kind(NamedTuple):
     constant: tuple[int, ...]  # the fields that must be the same in rows that are read together
 
 
+Rows = tuple[Kind, list[Row]]
+
+
 class Layout(NamedTuple):
     cut: Cutter
     kind: Kind
@@ -80,20 +83,25 @@ _layouts = _Layouts()
 _kinds: dict[object, Kind] = {}  # equal kinds are one object, which is much quicker to compare
 
 
-def rows_in(block: bytes) -> Iterator[tuple[Kind, list[Row]]]:
+def rows_in(blocks: Sequence[bytes]) -> list[Rows]:
     """The lines and redraws that have numbers, in runs of one kind. An unfinished one counts only if it is a bar."""
-    may_be_nested = block.rfind(b"\n") + 1 == block.rfind(b"\r") > 0  # only its end will tell
-    block = block.replace(b"\r", b"\n")
-    layouts = list(map(_layouts.__getitem__, block.translate(_SHAPE).split(b"\n")))
-    if (last := layouts[-1]) and (may_be_nested or last.kind.style not in BARS):
-        layouts[-1] = None
-    if found := list(filter(None, layouts)):
-        rows = [layout.cut(line) for layout, line in zip(found, compress(block.split(b"\n"), layouts), strict=True)]
-        start = 0
-        for kind, run in groupby(map(_KIND, found)):
-            end = start + len(list(run))
-            yield kind, rows[start:end]
-            start = end
+    texts = [block.replace(b"\r", b"\n") for block in blocks]
+    text = b"\n".join(texts)
+    layouts = list(map(_layouts.__getitem__, text.translate(_SHAPE).split(b"\n")))
+    at = len(layouts) - 1  # the last line of each block in turn
+    for block, own in zip(reversed(blocks), reversed(texts), strict=True):
+        if last := layouts[at]:
+            may_be_nested = block.rfind(b"\n") + 1 == block.rfind(b"\r") > 0  # only its end will tell
+            if may_be_nested or last.kind.style not in BARS:
+                layouts[at] = None
+        if len(blocks) > 1:
+            at -= own.count(b"\n") + 1
+    if not (found := list(filter(None, layouts))):
+        return []
+    rows = [layout.cut(line) for layout, line in zip(found, compress(text.split(b"\n"), layouts), strict=True)]
+    kinds = list(map(_KIND, found))
+    starts = [0, *compress(count(1), map(is_not, kinds, kinds[1:]))]
+    return [(kinds[start], rows[start:end]) for start, end in pairwise([*starts, len(rows)])]
 
 
 @lru_cache(_MAX_SHAPES)

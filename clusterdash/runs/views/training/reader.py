@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import compress, groupby, pairwise, repeat
+from itertools import chain, compress, groupby, pairwise, repeat
 from operator import itemgetter
 
 from clusterdash.protocol.wire import STDERR, STDOUT
 from clusterdash.runs.output import Chunk
 from clusterdash.runs.views.training import names
 from clusterdash.runs.views.training.cutters import Row
-from clusterdash.runs.views.training.layouts import BARS, Kind, rows_in
+from clusterdash.runs.views.training.layouts import BARS, Kind, Rows, rows_in
 from clusterdash.runs.views.training.steps import Count, Steps
 from clusterdash.tuples import NamedTuple
 
@@ -45,17 +45,36 @@ class Reader:
         self.steps.start_over()
         self.eta = None
 
-    def read(self, block: bytes) -> list[Points]:
-        """`block` begins where a line or a redraw does."""
+    def read(self, *blocks: bytes) -> list[Points]:
+        """Each block begins where a line or a redraw does."""
         found: list[Points] = []
-        for kind, rows in rows_in(block):
-            for table in _alike(kind, rows):
-                if kind.style in BARS:
-                    for frames in _rising(table, kind.fields["step"]):
-                        found += self._read_bar(kind, frames)
-                else:
-                    found += self._read_lines(kind, table)
+        for runs, in_turns in _stretches(rows_in(blocks)):
+            if in_turns and (together := self._read_turns(runs)):
+                found += together
+                continue
+            for kind, rows in runs:
+                for table in _alike(kind, rows):
+                    if kind.style in BARS:
+                        for frames in _rising(table, kind.fields["step"]):
+                            found += self._read_bar(kind, frames)
+                    else:
+                        found += self._read_lines(kind, table)
         return found
+
+    def _read_turns(self, runs: list[Rows]) -> list[Points]:
+        """A bar and the lines that take their steps from it, as two tables. Empty if the bar does not just go on."""
+        (bar, _), (line, _) = runs[:2]
+        frames, lines = [rows for _, rows in runs[0::2]], [rows for _, rows in runs[1::2]]
+        table, *others = _alike(bar, list(chain.from_iterable(frames)))
+        at = bar.fields["step"]
+        if others or len(_rising(table, at)) > 1 or not self.steps.bar_goes_on(_count(bar, table)):
+            return []
+        found = self._read_bar(bar, table)
+        self.steps.of_no_step(line)
+        assert self.steps.position
+        offset = self.steps.position.step - self.steps.position.printed
+        steps = [b"%d" % (int(drawn[-1][at]) + offset) for drawn, own in zip(frames, lines, strict=True) for _ in own]
+        return found + _points(line, list(zip(*chain.from_iterable(lines), strict=True)), steps)
 
     def _read_lines(self, kind: Kind, table: Table) -> list[Points]:
         count = _count(kind, table)
@@ -136,6 +155,29 @@ def bars_first(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             yield chunk
     if held:
         yield held
+
+
+def _stretches(runs: list[Rows]) -> Iterator[tuple[list[Rows], bool]]:
+    """With whether a bar and a line take turns there. Their first turn is apart, since it may begin the bar."""
+    done = at = 0
+    while at + 3 < len(runs):
+        bar, line, end = runs[at][0], runs[at + 1][0], at + 2
+        if bar.style == "bar" and _take_turns(bar, line):
+            while end + 1 < len(runs) and runs[end][0] is bar and runs[end + 1][0] is line:
+                end += 2
+        if end == at + 2:
+            at += 1
+            continue
+        yield runs[done : at + 2], False
+        yield runs[at + 2 : end], True
+        done = at = end
+    yield runs[done:], False
+
+
+def _take_turns(bar: Kind, line: Kind) -> bool:
+    """Whether the one has only steps and the other only numbers, as with Hugging Face's Trainer."""
+    only_steps = not (bar.columns or bar.evaluates or "epoch" in bar.fields)
+    return only_steps and line.style == "line" and not (line.fields or line.constant)
 
 
 def _alike(kind: Kind, rows: list[Row]) -> list[Table]:

@@ -94,10 +94,16 @@ class Steps:
             self.trains = True
         return self.now
 
+    def bar_goes_on(self, count: Count) -> bool:
+        """Whether these are further frames of the bar that gives the steps."""
+        return self._goes_on(count) and not self._loss_has_step
+
+    def _goes_on(self, count: Count) -> bool:
+        return bool(self._bar and self._bar[1] == count.total and int(count.steps[0]) >= self._bar[0])
+
     def of_bar(self, kind: Kind, count: Count) -> Sequence[bytes] | None:
         """None if it is not the training's bar. The steps do not fall."""
-        first, last = int(count.steps[0]), int(count.steps[-1])
-        goes_on = bool(self._bar and self._bar[1] == count.total and first >= self._bar[0])
+        last, goes_on = int(count.steps[-1]), self._goes_on(count)
         if kind.evaluates:
             return None
         if kind.style == "keras":
