@@ -5,6 +5,7 @@ To add one, put a line here and an `action_ID` method on the widget that binds i
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 
@@ -166,6 +167,7 @@ def read_keymap() -> dict[str, str]:
     return keymap
 
 
+@functools.cache
 def canonical(key: str) -> str:
     """`?` as `question_mark`, which is how Textual knows it."""
     return next(iter(Binding.make_bindings([Binding(key, "")]))).key

@@ -245,7 +245,7 @@ def on_hosts():
                 yield f"pull, {what}", cost("pull")
                 yield f"pull, {what}, again", cost("pull")
                 user.cwd = shared
-        yield "--via, 100,000 lines", cost(*via, *ONE_RANK, user.script(TYPICAL_LOG), str(10_000 * scale))
+        yield "a job with --via, 20,000 lines", cost(*via, *ONE_RANK, user.script(TYPICAL_LOG), str(2000 * scale))
         for command in ("ls", "status", "logs", "metrics", "report"):
             shutil.rmtree(user.runs, ignore_errors=True)  # as on a new machine
             yield f"{command} --via", cost(command, *via)

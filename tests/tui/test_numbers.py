@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clusterdash.runs.views.training import export
+from clusterdash.runs.views.training.reader import Reader
 from tests.tui.recordings import EPOCH, Recording
 
 TRAINERS = Path(__file__).parent.parent / "data" / "trainers"  # each line: seconds, stream, and what was written
@@ -200,6 +201,40 @@ def test_every_point_is_exported():
     text = "".join(f"step {step} loss={step / 8}\n" for step in range(30000))
     writes = [text[start : start + 5000] for start in range(0, len(text), 5000)]
     assert series_in(*writes) == {"loss": [[step, step / 8] for step in range(30000)]}
+
+
+def bar(step, total=100):
+    return f"\r 10%|#   | {step}/{total} [00:01<00:09,  {step + 2}.00it/s]"
+
+
+def test_lines_between_a_bars_frames_get_its_steps():
+    made = recording()
+    for step in range(1, 51):
+        made.write(0, bar(step), 1)
+        made.write(0, f"{ {'loss': step / 4} }\n" * (step % 2 == 0))
+    assert exported(made)["loss"] == [[step, step / 4] for step in range(2, 51, 2)]
+
+
+TURNS = st.tuples(
+    st.integers(0, 4), st.sampled_from(["{'loss': 0.5}\n", "{'lr': 0.1}\n" * 2, "step 3 loss=0.1\n", "lr=1"])
+)
+
+
+@settings(deadline=None, max_examples=60)
+@given(st.lists(st.tuples(st.sampled_from([12, 20]), TURNS, st.integers(1, 8)), max_size=5))
+def test_blocks_read_together_give_the_points_of_those_read_in_turn(stretches):
+    def points(found):
+        flat = [(one.name, *point) for one in found for point in zip(one.steps, one.values, strict=True)]
+        return sorted(flat, key=lambda point: point[0])
+
+    blocks, step = [], 0
+    for total, (stride, line), turns in stretches:
+        for _ in range(turns):
+            step = (step + stride - 1) % total + 1
+            blocks += [bar(step, total).encode(), line.encode()]
+    in_turn, together = Reader(), Reader()
+    assert points(together.read(*blocks)) == points(one for block in blocks for one in in_turn.read(block))
+    assert together.steps.now == in_turn.steps.now
 
 
 def test_csv_has_every_rank_and_no_formula():
