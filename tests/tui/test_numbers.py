@@ -210,13 +210,14 @@ def bar(step, total=100):
 def test_lines_between_a_bars_frames_get_its_steps():
     made = recording()
     for step in range(1, 51):
+        made.now += 1
         made.write(0, bar(step), 1)
         made.write(0, f"{ {'loss': step / 4} }\n" * (step % 2 == 0))
     assert exported(made)["loss"] == [[step, step / 4] for step in range(2, 51, 2)]
 
 
 TURNS = st.tuples(
-    st.integers(0, 4), st.sampled_from(["{'loss': 0.5}\n", "{'lr': 0.1}\n" * 2, "step 3 loss=0.1\n", "lr=1"])
+    st.integers(0, 4), st.sampled_from(["{'loss': 0.5}\n", "{'lr': 0.1}\n" * 2, "step 3 loss=0.1\n", "val_loss=1.5\n"])
 )
 
 
@@ -235,6 +236,11 @@ def test_blocks_read_together_give_the_points_of_those_read_in_turn(stretches):
     in_turn, together = Reader(), Reader()
     assert points(together.read(*blocks)) == points(one for block in blocks for one in in_turn.read(block))
     assert together.steps.now == in_turn.steps.now
+
+
+def test_a_line_that_one_block_leaves_unfinished_counts_once():
+    found = Reader().read(b"step 1 loss=0.5\nstep 2 loss=0.2", b"step 2 loss=0.25\nstep 3 loss=0.1")
+    assert [value for points in found for value in points.values] == [b"0.5", b"0.25"]
 
 
 def test_csv_has_every_rank_and_no_formula():

@@ -38,6 +38,20 @@ def test_the_outbox_spools_and_resends_until_acknowledged(tmp_path, monkeypatch)
     assert list(received.values()) == [bytes([number]) * 100 for number in range(100)]
 
 
+@pytest.mark.parametrize(("round_trip", "least", "most"), [(0.0005, 256 << 10, 512 << 10), (0.02, 3 << 20, 5 << 20)])
+def test_no_more_is_on_its_way_than_the_links_length_calls_for(tmp_path, round_trip, least, most):
+    box, pacer, noise, sent = outbox.Outbox(str(tmp_path)), Pacer(), random.Random(0).randbytes(40_000), 0
+    for now in range(1, 15):
+        while box.output_lane.size < 2 * outbox.WINDOW:
+            box.output(0, 0, 0, noise)
+        before = sent
+        while data := pacer.take(box.output_lane, now):
+            sent += len(data)
+        pacer.acknowledge(sent, True, now + round_trip)
+        box.output_lane.acknowledge(sent // 40_100)
+    assert least < sent - before < most
+
+
 @pytest.mark.parametrize(("round_trip", "rate"), [(0.12, 625_000), (0.001, 625_000), (0.3, 5e6)])
 def test_pacing_fills_a_link_and_keeps_its_queue_short(tmp_path, round_trip, rate):
     box, pacer, noise = outbox.Outbox(str(tmp_path)), Pacer(), random.Random(0).randbytes(40_000)
