@@ -12,7 +12,8 @@ from functools import partial
 
 from tests.benchmarks.rig import BIN, FLOOR, compare, rig
 
-TAGGED = "mpirun --tag-output"
+TAGGED, FLOOR_WITH_GCM = "mpirun --tag-output", "no launcher, with our cipher"
+VARIANTS = {TAGGED: TAGGED.split(), FLOOR_WITH_GCM: [FLOOR, "-c", "aes128-gcm@openssh.com"]}
 FLOOD = """
     lines, batch = map(int, sys.argv[1:3])
     block = (b"<" + b"x" * 97 + b">\\n") * batch
@@ -46,7 +47,7 @@ PINGS = """
 
 def flood(bench, launcher, script, lines, torn, hosts=2):
     with open(bench.cwd / "console", "wb") as console:
-        name, *options = launcher.split() if launcher == TAGGED else [launcher]
+        name, *options = VARIANTS.get(launcher, [launcher])
         _, ended = bench.run(bench.command(name, hosts, 8 // hosts, script, *options), stdout=console, stderr=console)
     whole = len(re.findall(rb"(?m)^[^<>\n]*(?:<std\w+>:)?<x{97}>\r?$", (bench.cwd / "console").read_bytes()))
     torn[launcher] = lines - whole
@@ -65,7 +66,7 @@ def buffered(each=120 * 2048):
         script, torn = f"{bench.script('buffered.py', BUFFERED)} {each}", {}
         launchers = {
             name: partial(flood, bench, name, script, 8 * each, torn, hosts=4)
-            for name in ("clusterdash", "mpirun", TAGGED, FLOOR)
+            for name in ("clusterdash", "mpirun", TAGGED, FLOOR, FLOOR_WITH_GCM)
         }
         title = "Output from 8 ranks on 4 hosts: 2M lines of 100 bytes, in writes of 8 KiB that end in mid-line"
         compare(title, "lines/s", launchers, 5, higher_is_better=True)
