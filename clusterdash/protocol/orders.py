@@ -240,7 +240,7 @@ class SyncPlan(TypedDict):
     root: str  # the user's directory
     identity: str
     parent_identity: str
-    data: bytes  # the manifest's `files` and `left_out`, as JSON
+    data: bytes  # the manifest's `files` and `left_out`, as compressed JSON
 
 
 class ListOutputs(TypedDict):
@@ -293,6 +293,13 @@ class Delivery(TypedDict):
 class FetchOutputs(TypedDict):
     certificate: Sequence[str]
     data: bytes  # a Delivery, as compressed JSON
+
+
+class SyncFetch(TypedDict):
+    certificate: Sequence[str]
+    address: str
+    port: int
+    data: bytes  # the files' sizes by path, as compressed JSON
 
 
 class SyncPut(TypedDict):

@@ -50,6 +50,8 @@ INSPECT: Request[orders.Inspect, facts.Paths] = Request("inspect")
 PRELOAD: Request[orders.Preload, str | None] = Request("preload")
 SYNC_PLAN: Request[orders.SyncPlan, facts.SyncPlan] = Request("sync_plan")
 SYNC_PUT: Request[orders.SyncPut, None] = Request("sync_put")
+SYNC_OFFER: Request[orders.OfferOutputs, int] = Request("sync_offer")
+SYNC_FETCH: Request[orders.SyncFetch, list[str]] = Request("sync_fetch")
 SYNC_FINISH: Request[orders.Nothing, None] = Request("sync_finish")
 SYNC_LEAVE: Request[orders.Nothing, None] = Request("sync_leave")
 

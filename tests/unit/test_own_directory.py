@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zlib
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def launch(home, tmp_path):
             "run": run.name,
             "key": f"{len(started):016}",
             "parent_identity": directory_identity(str(tmp_path)) * parent_is_shared,
-            "data": json.dumps(manifest._asdict()),
+            "data": zlib.compress(json.dumps(manifest._asdict()).encode()),
         }
         started.append(place := Workplace(order, run.name))
         directory = place.plan()["directory"]

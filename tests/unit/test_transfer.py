@@ -27,7 +27,7 @@ def offer(tmp_path, monkeypatch):
     for name in ("model", "private"):
         (tmp_path / name).write_text("weights")
     files = Outputs("project", str(tmp_path), False, "run").listed(["model"], None)["files"]
-    sender = Sender(lambda path: str(tmp_path / path), files, *OURS)
+    sender = Sender(lambda path: str(tmp_path / path), {"model": [7, files[0]["time"]]}.get, *OURS)
     yield sender.port, files
     sender.close()
 
@@ -59,7 +59,7 @@ def test_only_a_holder_of_the_runs_key_is_served(offer):
 
 
 def test_only_the_listed_files_are_served(offer):
-    assert ask(offer[0], tls.context(False, *OURS, OURS[0]), "private") == b""
+    assert ask(offer[0], tls.context(False, *OURS, OURS[0]), "private") == b"-"
 
 
 def test_a_file_that_is_being_written_is_not_copied(offer, tmp_path):

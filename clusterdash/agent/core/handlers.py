@@ -280,6 +280,13 @@ class Handlers:
         copy.put(request["pieces"], request["data"])
         reply(None)
 
+    def do_sync_offer(self, request: orders.OfferOutputs, reply: Reply[int]) -> None:
+        reply(self._synced().offer_code(request))
+
+    def do_sync_fetch(self, request: orders.SyncFetch, reply: Reply[list[str]]) -> None:
+        files = self._synced()
+        self._loop.in_thread(lambda: files.fetch_code(request), reply, reply.fail)
+
     def do_sync_finish(self, request: orders.Nothing, reply: Reply[None]) -> None:
         def finished(_: None) -> None:
             self._loop.in_thread(workplace.keep_up, lambda _: None)

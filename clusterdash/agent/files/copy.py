@@ -16,7 +16,7 @@ from clusterdash.system.trees import PREVIOUS, digest_of, folders_of, has_room, 
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
     Listing = Mapping[str, tuple[str, int, bool]]  # by path: digest, mode, and whether git tracks it
@@ -34,7 +34,8 @@ def untouched(directory: str, record: str) -> dict[str, list[Any]]:
 class Copy:
     def __init__(self, directory: str, record: str, listing: Listing) -> None:
         self._directory, self._record, self._draft, self._listing = directory, record, record + ".draft", listing
-        self._written: dict[str, list[Any]] = {}
+        self.written: dict[str, list[Any]] = {}
+        self.cancelled = False  # ends a fetch from another host
         self._folders: set[str] = set()  # known to be real ones
         self.kept: list[str] = []  # a job wrote them, and they stay in place of the user's
         self.moved: list[str] = []  # a job wrote them, and they made way for the user's
@@ -42,8 +43,8 @@ class Copy:
     def plan(self, source: str | None) -> list[str]:
         """Returns the files to send. Those that `source` has are taken from there."""
         ours = untouched(self._directory, self._record)
-        self._written = {path: written for path, written in ours.items() if self._has_room(path)}
-        for path in self._written.keys() - self._listing.keys():
+        self.written = {path: written for path, written in ours.items() if self._has_room(path)}
+        for path in self.written.keys() - self._listing.keys():
             self._remove(path)
         wanted = [path for path in self._listing if self._is_wanted(path) and not (source and self._take(source, path))]
         self.save()
@@ -58,13 +59,19 @@ class Copy:
             if last:
                 self._install(path)
 
+    def put_checked(self, path: str, blocks: Iterable[bytes]) -> bool:
+        """Whether they were the launch's content. If not, nothing is installed."""
+        if is_right := self._write_draft(path, blocks):
+            self._install(path)
+        return is_right
+
     def save(self) -> None:
-        records.save(self._record, self._written)
+        records.save(self._record, self.written)
 
     def _is_wanted(self, path: str) -> bool:
         (digest, mode, tracked), full = self._listing[path], self._full(path)
-        if path in self._written:
-            return self._written[path][:2] != [digest, mode]
+        if path in self.written:
+            return self.written[path][:2] != [digest, mode]
         if self._has_room(path) and not os.path.lexists(full):
             return True
         if digest_of(full) == digest:
@@ -83,22 +90,27 @@ class Copy:
         return step == path or not stat.S_ISDIR(os.lstat(self._full(step)).st_mode)
 
     def _take(self, source: str, path: str) -> bool:
-        digest, mode, _ = self._listing[path]
         try:
             status = os.lstat(origin := os.path.join(source, path))
-            if not stat.S_ISREG(status.st_mode) or not stat.S_ISREG(mode):
+            if not stat.S_ISREG(status.st_mode) or not stat.S_ISREG(self._listing[path][1]):
                 return False
-            seen = hashlib.sha256()
-            with open(origin, "rb", buffering=0) as file, open(self._draft, "wb") as draft:
-                while block := file.read(1 << 18):
-                    seen.update(block)
-                    draft.write(block)
+            with open(origin, "rb", buffering=0) as file:
+                is_right = self._write_draft(path, iter(lambda: file.read(1 << 18), b""))
         except OSError:
             return False
-        if seen.hexdigest() == digest:
+        if is_right:
             os.utime(self._draft, ns=(status.st_atime_ns, status.st_mtime_ns))  # build tools go by it
             self._install(path)
-        return seen.hexdigest() == digest
+        return is_right
+
+    def _write_draft(self, path: str, blocks: Iterable[bytes]) -> bool:
+        """Whether it has the launch's digest."""
+        seen = hashlib.sha256()
+        with open(self._draft, "wb") as draft:
+            for block in blocks:
+                seen.update(block)
+                draft.write(block)
+        return seen.hexdigest() == self._listing[path][0]
 
     def _install(self, path: str) -> None:
         digest, mode, _ = self._listing[path]
@@ -114,11 +126,11 @@ class Copy:
         except FileNotFoundError:
             os.makedirs(os.path.dirname(self._full(path)), exist_ok=True)
             os.replace(self._draft, self._full(path))
-        self._written[path] = [digest, mode, *(stamp(self._full(path)) or ())]
+        self.written[path] = [digest, mode, *(stamp(self._full(path)) or ())]
 
     def _remove(self, path: str) -> None:
         os.unlink(self._full(path))
-        del self._written[path]
+        del self.written[path]
         with contextlib.suppress(OSError):
             for folder in folders_of(path):
                 os.rmdir(self._full(folder))

@@ -29,6 +29,7 @@ class Files:
         self._workplace: Workplace | None = None
         self._listed: facts.Outputs | None = None
         self._sender: Sender | None = None
+        self._code_sender: Sender | None = None
         self._receiver: Receiver | None = None
         self._receiving = threading.Lock()
 
@@ -42,10 +43,34 @@ class Files:
         return self._workplace.variables if self._workplace else {}
 
     def plan(self, order: orders.SyncPlan) -> facts.SyncPlan:
+        self._end_offer_of_code()  # an earlier engine's
         self._workplace = self._workplace or Workplace(order, self._tag)
         return self._workplace.plan()
 
+    def offer_code(self, order: orders.OfferOutputs) -> int:
+        """Returns the port. With no certificate, the offer ends."""
+        self._end_offer_of_code()
+        if not order["certificate"]:
+            return 0
+        from clusterdash.agent.files.transfer import Sender
+
+        directory, stamp_of = self.workplace.code()
+        self._code_sender = Sender(lambda path: f"{directory}/{path}", stamp_of, *order["certificate"])
+        return self._code_sender.port
+
+    def fetch_code(self, order: orders.SyncFetch) -> list[str]:
+        """Returns the paths that the other host did not have as they were launched."""
+        from clusterdash.agent.files.transfer import fetch_code
+
+        with self.workplace.filling() as copy:
+            return fetch_code(order, copy)
+
+    def _end_offer_of_code(self) -> None:
+        if self._code_sender:
+            self._code_sender.close()
+
     def leave(self) -> None:
+        self._end_offer_of_code()
         if self._receiver:
             self._receiver.cancelled = True
         if self._workplace:
@@ -90,7 +115,8 @@ class Files:
         if not order["certificate"]:
             return 0
         assert self._listed
-        self._sender = Sender(self._full, self._listed["files"], *order["certificate"])
+        stamps = {one["path"]: [one["size"], one["time"]] for one in self._listed["files"]}
+        self._sender = Sender(self._full, stamps.get, *order["certificate"])
         return self._sender.port
 
     def fetch(self, order: orders.FetchOutputs) -> list[str]:

@@ -1,4 +1,4 @@
-"""Copying outputs from host to host, over TLS.
+"""Copying outputs and code from host to host, over TLS.
 
 The receiver sends one line with the paths. For each, the sender answers with the size that was listed and that many
 bytes, and then says whether the file was as listed throughout.
@@ -23,22 +23,26 @@ from clusterdash.system.trees import OURS, PREVIOUS, RETIRED, folders_of, has_ro
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from io import BufferedReader
+    from collections.abc import Callable, Iterator, Sequence
+    from io import BufferedIOBase, BufferedReader
 
+    from clusterdash.agent.files.copy import Copy
     from clusterdash.protocol import facts, orders
 
 _BLOCK = 1 << 20
 _HANDSHAKE, _PATIENCE = 5.0, 60.0
+_PATIENCE_FOR_CODE = 3.0  # since the engine can send it instead
 _MOST_STRANGERS = 128
 _SPARE_ROOM = 1 << 30  # for the next checkpoint to begin
 
 
 class Sender:
-    """Serves the given files, and no others, to those who show the run's certificate."""
+    """Serves only the files that `listed` has a size and time for, to those who show the run's certificate."""
 
-    def __init__(self, full: Callable[[str], str], files: Sequence[facts.Output], certificate: str, key: str) -> None:
-        self._full, self._stamps = full, {one["path"]: [one["size"], one["time"]] for one in files}
+    def __init__(
+        self, full: Callable[[str], str], listed: Callable[[str], list[int] | None], certificate: str, key: str
+    ) -> None:
+        self._full, self._listed = full, listed
         self._context = tls.context(True, certificate, key, certificate)
         self._socket = bind_everywhere(0)
         self._socket.listen(socket.SOMAXCONN)
@@ -61,31 +65,64 @@ class Sender:
                         self._strangers.release()
 
     def _serve(self, plain: socket.socket) -> None:
-        with contextlib.suppress(OSError, ValueError, KeyError), plain:
+        with contextlib.suppress(OSError, ValueError), plain:
             try:
                 plain.settimeout(_HANDSHAKE)
                 connection = self._context.wrap_socket(plain, server_side=True)
             finally:
                 self._strangers.release()
             connection.settimeout(_PATIENCE)
-            with connection, connection.makefile("rb") as asked:
+            with connection, connection.makefile("rb") as asked, connection.makefile("wb") as stream:
                 for path in json.loads(asked.readline()):
-                    self._send(connection, self._full(path), self._stamps[path])
+                    self._send(stream, path)
 
-    def _send(self, connection: socket.socket, path: str, listed: list[int]) -> None:
-        if stamp(path) != listed:
-            connection.sendall(b"-")
+    def _send(self, stream: BufferedIOBase, path: str) -> None:
+        if not (listed := self._listed(path)) or stamp(full := self._full(path)) != listed:
+            stream.write(b"-")
             return
-        connection.sendall(b"+")
-        with open(path, "rb", buffering=0) as file:
+        stream.write(b"+")
+        with open(full, "rb", buffering=0) as file:
             left = listed[0]
             while left and self._open:
                 block = file.read(min(left, _BLOCK)) or bytes(min(left, _BLOCK))
-                connection.sendall(block)
+                stream.write(block)
                 left -= len(block)
         if left:
             raise ConnectionAbortedError
-        connection.sendall(b"+" if stamp(path) == listed else b"-")
+        stream.write(b"+" if stamp(full) == listed else b"-")
+
+
+@contextlib.contextmanager
+def _ask(where: tuple[str, int], keys: Sequence[str], paths: list[str], patience: float) -> Iterator[BufferedReader]:
+    """Gives a sender's answer."""
+    certificate, key = keys
+    plain = socket.create_connection(where, patience)
+    with plain, tls.context(False, certificate, key, certificate).wrap_socket(plain) as connection:
+        connection.sendall(json.dumps(paths).encode() + b"\n")
+        with connection.makefile("rb") as stream:
+            yield stream
+
+
+def _read(stream: BufferedReader, size: int, cancelled: bool) -> bytes:
+    if cancelled or len(data := stream.read(size)) < size:
+        raise ConnectionError("the connection was closed")
+    return data
+
+
+def fetch_code(order: orders.SyncFetch, copy: Copy) -> list[str]:
+    """Blocks. Returns the paths that the other host does not have as they were launched."""
+    sizes: dict[str, int] = json.loads(zlib.decompress(order["data"]))
+    missing = []
+    with _ask((order["address"], order["port"]), order["certificate"], list(sizes), _PATIENCE_FOR_CODE) as stream:
+        for path, size in sizes.items():
+            if _read(stream, 1, copy.cancelled) == b"-":
+                missing.append(path)
+                continue
+            blocks = (_read(stream, min(_BLOCK, size - at), copy.cancelled) for at in range(0, size, _BLOCK))
+            if not copy.put_checked(path, blocks):
+                missing.append(path)
+            _read(stream, 1, copy.cancelled)  # whether it has changed meanwhile, which the digest tells better
+    return missing
 
 
 class Receiver:
@@ -123,34 +160,25 @@ class Receiver:
             remove_directory(self._drafts)
 
     def _fetch(self, source: orders.Source) -> None:
-        certificate, key = self._order["certificate"]
-        files = [one for one in source["files"] if one["link"] is None]
-        plain = socket.create_connection((source["address"], source["port"]), _PATIENCE)
-        with plain, tls.context(False, certificate, key, certificate).wrap_socket(plain) as connection:
-            connection.sendall(json.dumps([one["path"] for one in files]).encode() + b"\n")
-            with connection.makefile("rb") as stream:
-                for one in source["files"]:
-                    draft = f"{self._drafts}/{os.urandom(8).hex()}"
-                    if one["link"] is not None:
-                        os.symlink(one["link"], draft)
-                    elif not self._receive(stream, one, draft):
-                        continue  # another run is writing it
-                    self._arrived.append((draft, one))
+        paths = [one["path"] for one in source["files"] if one["link"] is None]
+        with _ask((source["address"], source["port"]), self._order["certificate"], paths, _PATIENCE) as stream:
+            for one in source["files"]:
+                draft = f"{self._drafts}/{os.urandom(8).hex()}"
+                if one["link"] is not None:
+                    os.symlink(one["link"], draft)
+                elif not self._receive(stream, one, draft):
+                    continue  # another run is writing it
+                self._arrived.append((draft, one))
 
     def _receive(self, stream: BufferedReader, listed: facts.Output, draft: str) -> bool:
-        if self._read(stream, 1) == b"-":
+        if _read(stream, 1, self.cancelled) == b"-":
             return False
         with open(draft, "wb") as file:
             for offset in range(0, listed["size"], _BLOCK):
-                file.write(self._read(stream, min(_BLOCK, listed["size"] - offset)))
+                file.write(_read(stream, min(_BLOCK, listed["size"] - offset), self.cancelled))
         os.chmod(draft, listed["mode"] & 0o777)
         os.utime(draft, ns=(listed["time"], listed["time"]))
-        return self._read(stream, 1) == b"+"
-
-    def _read(self, stream: BufferedReader, size: int) -> bytes:
-        if self.cancelled or len(data := stream.read(size)) < size:
-            raise ConnectionError("the connection was closed")
-        return data
+        return _read(stream, 1, self.cancelled) == b"+"
 
     def _install(self) -> None:
         origins, removed = {}, []

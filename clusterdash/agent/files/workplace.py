@@ -11,7 +11,9 @@ import contextlib
 import fcntl
 import json
 import os
+import stat
 import time
+import zlib
 
 from clusterdash.agent.files import records
 from clusterdash.agent.files.copy import Copy, untouched
@@ -23,6 +25,8 @@ from clusterdash.system.trees import digest_of, folders_of, is_code, is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from clusterdash.agent.files.copy import Listing
     from clusterdash.protocol import facts, orders
 
@@ -36,7 +40,7 @@ class Workplace:
 
     def __init__(self, order: orders.SyncPlan, tag: str) -> None:
         self._order, self._tag, self._project = order, tag, records.project_path(order["project"])
-        sent = json.loads(order["data"])
+        sent = json.loads(zlib.decompress(order["data"]))
         self._listing: Listing = sent["files"]
         self._left_out: list[str] = sent["left_out"]
         self._own: OwnDirectory | None = None
@@ -56,6 +60,7 @@ class Workplace:
         return {"CLUSTERDASH_CODE": "\n".join([self._directory, *others, *self._prefixes])}
 
     def plan(self) -> facts.SyncPlan:
+        self._cancel_fetch()
         with self._busy:
             if not self._chosen:
                 self._choose()
@@ -75,6 +80,24 @@ class Workplace:
                 "moved": self.copy.moved if self.copy else [],
                 "edited": self._edited() if in_place else [],
             }
+
+    @contextlib.contextmanager
+    def filling(self) -> Iterator[Copy]:
+        """For a thread that writes the code."""
+        with self._busy:
+            if not self.copy or self.copy.cancelled:
+                raise HostError("it no longer waits for the code")
+            yield self.copy
+
+    def code(self) -> tuple[str, Callable[[str], list[int] | None]]:
+        """The directory, and what tells the size and time with which we wrote a file of the launch, if we have yet."""
+        written = copy.written if (copy := self.copy) else records.load(self._record)
+
+        def stamp_of(path: str) -> list[int] | None:
+            one, listed = written.get(path), self._listing.get(path)
+            return one[2:] if one and listed and one[0] == listed[0] and stat.S_ISREG(one[1]) else None
+
+        return self._directory, stamp_of
 
     def finish(self) -> None:
         with self._busy:
@@ -139,6 +162,7 @@ class Workplace:
                 self._note(self._own)
 
     def leave(self) -> None:
+        self._cancel_fetch()
         with self._busy:
             if self._left or not self._chosen:
                 return
@@ -172,6 +196,7 @@ class Workplace:
         self._prefixes = prefixes(self._order["project"], self.home, self._shared)
         self._own = self._beside_users_directory() if self._shared else self._beside_copy_if_taken()
         self._directory = self._own.path if self._own else root if self._shared else self.home
+        self._record = self._own.record if self._own else self.home + ".json"
         self._ready_record = f"{self._own.notes}/ready" if self._own else self._project + ".ready"
         self.outputs = Outputs(self._order["project"], self.home, self._shared, self._order["run"])
         self.outputs.note_made(clear_abandoned(self._order["project"], self.home, self._shared, self._own))
@@ -216,7 +241,7 @@ class Workplace:
             folders = {folder for one in set(map(os.path.dirname, listing)) for folder in (one, *folders_of(one))}
             if links := {folder for folder in folders if os.path.islink(f"{own.path}/{folder}")}:
                 listing = {path: one for path, one in listing.items() if not is_within(path, links)}
-        self.copy = Copy(self._directory, own.record if own else self.home + ".json", listing)
+        self.copy = Copy(self._directory, self._record, listing)
         return self.copy.plan(self.home if own else None)
 
     def _own_files(self) -> Listing:
@@ -238,6 +263,10 @@ class Workplace:
     def _edited(self) -> list[str]:
         code = {path: digest for path, (digest, _, tracked) in self._listing.items() if is_code(path, tracked)}
         return [path for path, digest in code.items() if digest_of(f"{self.home}/{path}") != digest]
+
+    def _cancel_fetch(self) -> None:
+        if copy := self.copy:
+            copy.cancelled = True
 
     def _stop_filling(self) -> None:
         if self._filling is not None:

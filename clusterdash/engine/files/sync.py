@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from clusterdash.clock import clock
+from clusterdash.engine.files.seeding import Arrived, Seeding
 from clusterdash.engine.journal import Journal
 from clusterdash.errors import InputError
 from clusterdash.fleet.files import batches
@@ -32,6 +34,7 @@ class Sync:
         self._store = code.Store(journal.run.path)
         self._order = _order(job, journal.state.created, manifest)
         self._in_place: set[str] = set()  # hosts that work in the user's own directory
+        self._seeding = Seeding(job, self._send)
         self._due = self._sent = 0
         self._reported_at = clock.now()
 
@@ -52,7 +55,8 @@ class Sync:
             self._in_place.add(link.label)
             self._say(f"no hard links can be made in {plan['home']}, so ranks run there and see your edits")
             self._refuse_edits(link.label, plan["edited"])
-        await self._send(link, sizes)
+        # A host that shares the user's directory is on our side of a slow link.
+        await self._seeding.deliver(link, sizes, may_seed=not plan["shared"])
         await link.request(requests.SYNC_FINISH({}))
         own = plan["directory"] if plan.get("read_only") else ""
         placed = events.FilesPlaced(link.label, plan["home"], plan["shared"], own)
@@ -69,15 +73,15 @@ class Sync:
         if edited and self._journal.state.places.keys() - self._in_place:
             raise InputError(f"only {host} would run the new {some(edited)}", "Launch again")
 
-    async def _send(self, link: Link, sizes: Mapping[str, int]) -> None:
+    async def _send(self, link: Link, sizes: Mapping[str, int], arrived: Arrived) -> None:
         self._due += sum(sizes.values())
         under_way = []
         for order in self._pieces(sizes):
-            under_way.append((link.request(requests.SYNC_PUT(order)), len(order["data"])))
+            under_way.append((link.request(requests.SYNC_PUT(order)), order))
             if len(under_way) == _PIECES_IN_FLIGHT:
-                await self._count(*under_way.pop(0))
+                await self._count(*under_way.pop(0), arrived)
         for one in under_way:
-            await self._count(*one)
+            await self._count(*one, arrived)
 
     def _pieces(self, sizes: Mapping[str, int]) -> Iterator[orders.SyncPut]:
         content = b""
@@ -89,9 +93,10 @@ class Sync:
             pieces = [(path, offset, length, offset + length == sizes[path]) for path, offset, length in batch]
             yield {"pieces": pieces, "data": b"".join(parts)}
 
-    async def _count(self, answer: asyncio.Future[None], length: int) -> None:
+    async def _count(self, answer: asyncio.Future[None], order: orders.SyncPut, arrived: Arrived) -> None:
         await answer
-        self._sent += length
+        arrived(path for path, _, _, is_last in order["pieces"] if is_last)
+        self._sent += len(order["data"])
         if clock.now() - self._reported_at > _PROGRESS_EVERY:
             self._reported_at = clock.now()
             self._say(f"syncing: {size(self._sent)} of {size(self._due)}, for all hosts")
@@ -109,5 +114,5 @@ def _order(job: Job, created: events.Created, manifest: code.Manifest) -> orders
         "root": manifest.root,
         "identity": manifest.identity,
         "parent_identity": manifest.parent_identity,
-        "data": json.dumps({"files": manifest.files, "left_out": manifest.left_out}).encode(),
+        "data": zlib.compress(json.dumps({"files": manifest.files, "left_out": manifest.left_out}).encode(), 1),
     }
