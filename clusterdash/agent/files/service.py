@@ -27,6 +27,7 @@ class Files:
     def __init__(self, tag: str) -> None:
         self._tag = tag
         self._workplace: Workplace | None = None
+        self._is_planned = False
         self._listed: facts.Outputs | None = None
         self._sender: Sender | None = None
         self._code_sender: Sender | None = None
@@ -45,13 +46,16 @@ class Files:
     def plan(self, order: orders.SyncPlan) -> facts.SyncPlan:
         self._end_offer_of_code()  # an earlier engine's
         self._workplace = self._workplace or Workplace(order, self._tag)
-        return self._workplace.plan()
+        plan, self._is_planned = self._workplace.plan(), True
+        return plan
 
     def offer_code(self, order: orders.OfferOutputs) -> int:
         """Returns the port. With no certificate, the offer ends."""
         self._end_offer_of_code()
         if not order["certificate"]:
             return 0
+        if not self._is_planned:  # this agent has replaced the one that was sent it
+            raise HostError("it does not have the code")
         from clusterdash.agent.files.transfer import Sender
 
         directory, stamp_of = self.workplace.code()

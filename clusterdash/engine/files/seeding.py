@@ -30,6 +30,7 @@ Send = Callable[[Link, Mapping[str, int], Arrived], Awaitable[None]]
 _WORTH_IT = 512 << 10  # bytes. Fewer would not make up for the extra round trips
 _TEST_SIZE, _TEST_TIME = 128 << 10, 0.04  # a link that carries this much in this time is fast
 _PROBE_TIMEOUT = 1.5
+_SILENCE = 3.0  # after which a seed is given up, long before its host is
 _MOST_SEEDS_TRIED = 3
 _LOOK_EVERY = 0.2  # at the state of a seed's link
 
@@ -45,7 +46,7 @@ class _Seed:
 
     @property
     def is_usable(self) -> bool:
-        return not self.failed and self.link.state == "ready"
+        return not self.failed and self.link.state == "ready" and self.link.silence < _SILENCE
 
     def arrived(self, paths: Iterable[str]) -> None:
         self.awaited.difference_update(paths)
@@ -137,6 +138,7 @@ class Seeding:
         """The address and port at which a host reaches the seed."""
         if not await seed.wait(offer := self._offer(seed)):
             return None
+        seed.failed = bool(offer.exception())
         described, beacon, port = offer.result()
         candidates = addresses.candidates(self._job, described, (), set(), False)
         target: orders.Target = {"name": beacon["name"], "port": beacon["port"], "addresses": candidates}
