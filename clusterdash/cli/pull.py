@@ -203,9 +203,7 @@ def _choose(listed: Mapping[str, Outputs], named: bool, all_answered: bool) -> C
         if any(one["size"] != taken["size"] and not one["is_copy"] for _, one in versions[path])
     ]
     if differing:
-        say(
-            f"the hosts have different versions of {some(differing)}. To choose one, use --from and --to"
-        )
+        say(f"the hosts have different versions of {some(differing)}. To choose one, use --from and --to")
     return chosen
 
 
