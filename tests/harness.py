@@ -42,6 +42,17 @@ def alive(pid):
     return process_state(pid)[:1] not in ("", "Z")
 
 
+def ready_standbys(cwd):
+    """The pids of the interpreters that have done their imports there, and wait to become ranks. Linux only."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_standby = b"helper.py\0standby\0" in (process / "cmdline").read_bytes()
+            if is_standby and (process / "cwd").samefile(cwd) and int((process / "oom_score_adj").read_text()) == 1000:
+                found.append(int(process.name))
+    return found
+
+
 def by_rank(output):
     """Labelled output as {rank: [lines]}."""
     lines = {}

@@ -36,7 +36,7 @@ class ForkServer:
                         agent = listener.accept()[0]
                     finally:
                         directories.remove_directory(self._directory)
-                    sockets.send(agent, {"type": "ready", "unsafe": None}, [])
+                    sockets.send(agent, {"type": "ready", "unfit": None, "can_fork": True}, [])
                     rank = zygote.serve(agent, {})["rank"]
                     status = _call(lambda: work(rank))
                 finally:

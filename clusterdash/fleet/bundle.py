@@ -16,7 +16,9 @@ from clusterdash.helper import SITE_FILES, SITE_SOURCES
 LOADER = "clusterdash.agent.core.loader"
 _PACKAGES = ("agent", "helper", "system")
 _MODULES = ("errors.py", "protocol/__init__.py", "protocol/peers.py", "protocol/wire.py")
-_ONLY_AS_FILES = {f"clusterdash.helper.{name}" for name in ("call", "frameworks", "mpi_shim", "zygote")}
+_ONLY_AS_FILES = {
+    f"clusterdash.helper.{name}" for name in ("call", "frameworks", "imports", "mpi_shim", "standby", "zygote")
+}
 
 
 @functools.cache

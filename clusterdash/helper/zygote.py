@@ -14,33 +14,33 @@ import sys
 import time
 import types
 
-from clusterdash.helper import call, sitecustomize
+from clusterdash.helper import call, imports, sitecustomize
 from clusterdash.system import processes, sockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_AGENT_FD = 3
+AGENT_FD = 3
 _HEAD_START = 0.025  # for rank 0: a torch rank that finds its store not yet listening waits 0.5 s to try again
 
 
 def main(argv: list[str]) -> None:
-    """Arguments: module names, or the path of a pickled function, whose loading imports what it needs."""
-    agent = socket.socket(fileno=os.dup(_AGENT_FD))
-    os.close(_AGENT_FD)
+    """Arguments: what to import."""
+    agent = socket.socket(fileno=os.dup(AGENT_FD))
+    os.close(AGENT_FD)
     helper_directory, before = sys.path[0], dict(os.environ)
-    for name in argv:
-        if name.startswith("/"):
-            call.load(name)
-        else:
-            sys.path[0] = os.getcwd()
-            importlib.import_module(name)
-    sockets.send(agent, {"type": "ready", "unsafe": _why_not_fork(argv)}, [])
+    imports.load(argv, os.getcwd())
+    sockets.send(agent, {"type": "ready", "unfit": imports.why_not_keep(argv), "can_fork": imports.can_fork()}, [])
     order = serve(agent, {name: value for name, value in os.environ.items() if before.get(name) != value})
+    run(order["argv"][2:], helper_directory)  # after the interpreter and -u
+
+
+def run(arguments: list[str], helper_directory: str) -> None:
+    """Run the rank's program, given its arguments to Python."""
+    importlib.invalidate_caches()
     if "MASTER_PORT" in os.environ and os.environ.get("RANK", "0") != "0":
         time.sleep(_HEAD_START)
-    arguments = order["argv"][2:]  # after the interpreter and -u
     if arguments[1:2] == ["call"] and os.path.dirname(arguments[0]) == helper_directory:
         sys.path[0] = helper_directory
         call.main(arguments[2:])
@@ -94,25 +94,6 @@ def _become(order: dict[str, Any], fds: list[int], env: dict[str, str], handlers
         sys.modules["numpy.random"].seed()
     if hasattr(sys.modules.get("torch"), "default_generator"):
         sys.modules["torch"].default_generator.seed()
-
-
-def _why_not_fork(names: list[str]) -> str | None:
-    if sys.platform == "darwin":
-        return "macOS's system libraries do not survive a fork"
-    for name in names:
-        file = getattr(sys.modules.get(name), "__file__", None) or ""
-        if file.startswith(os.getcwd() + os.sep) and "-packages" not in file and not file.startswith(sys.base_prefix):
-            return f"{name} is the project's own code, which must be read again in every round"
-    if not (child := os.fork()):  # well-behaved thread pools, such as OpenBLAS's, shut down at a fork
-        os._exit(0)
-    os.waitpid(child, 0)
-    if len(os.listdir("/proc/self/task")) > 1:
-        return "the import started threads"
-    for fd in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{fd}").startswith(("/dev/nvidia-uvm", "/dev/kfd")):
-                return "the import initialised CUDA"
-    return None
 
 
 def _run_as_main(arguments: list[str]) -> None:

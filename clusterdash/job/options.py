@@ -112,7 +112,7 @@ GROUPS = {
         Option("cwd", "DIR", values.text, "the directory on the hosts (default: this one)"),
         Option("setup", "LINE", values.text, "a shell line to run once per host, such as: conda activate ml"),
         Option(
-            "preload", "MODULE", values.modules, "import it once per host, and fork the ranks from that", repeats=True
+            "preload", "MODULE", values.modules, "import it ahead of time, so that ranks restart fast", repeats=True
         ),
         switch("per-host", "run the command once per host, with NNODES, NODE_RANK and MASTER_ADDR"),
         switch("per-rank", "run it once per rank, even if it seems to hold a launcher"),

@@ -75,14 +75,19 @@ def become_rank(fds: Sequence[int], cwd: str) -> None:
     signal.set_wakeup_fd(-1)
     for number in RESET_SIGNALS:
         _signal.signal(number, _signal.SIG_DFL)  # each page that a new child touches has to be copied
+    take_streams(fds)
+    os.chdir(cwd)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+
+
+def take_streams(fds: Sequence[int]) -> None:
+    """Move `fds` to descriptors 0, 1, 2..."""
     copies = [fcntl.fcntl(fd, fcntl.F_DUPFD, len(fds)) for fd in fds]  # clear of the numbers that they will take
     for fd in set(fds):
         os.close(fd)
     for target, fd in enumerate(copies):
         os.dup2(fd, target)
         os.close(fd)
-    os.chdir(cwd)
-    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
 
 
 def spawn(

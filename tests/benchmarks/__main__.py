@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = ("start", "output", "ending", "recovery", "silence", "slow_link", "overhead", "commands", "scale", "tui", "top")
-NAMES += ("laptop", "containers", "kubernetes", "slurm")
+NAMES += ("laptop", "containers", "kubernetes", "slurm", "trainer")
 
 for name in sys.argv[1].split(",") if sys.argv[1:] else NAMES:
     sys.argv[1:] = []

@@ -1,10 +1,11 @@
 """Real training packages on two hosts, each through a killed rank and a resume."""
 
 import re
+import shutil
 
 import pytest
 
-from tests.harness import PROGRAMS, by_rank, wait_for
+from tests.harness import PROGRAMS, by_rank, ready_standbys, wait_for
 from tests.lab import FRAMEWORK_PYTHON
 
 TWO = "--hosts", "node1,node2"
@@ -185,3 +186,16 @@ def test_an_mlx_program_that_reading_misses_is_refused_as_it_runs(user):
     user.write("model.py", "import mlx.core as mx\nmx.distributed.init()\nprint('trained alone')")
     done = user.run(*TWO, user.write("main.py", "import model"), status=1)
     assert "Add --backend ring" in done.stderr and "trained alone" not in done.stdout
+
+
+def test_a_trainer_that_resumes_in_standbys_ends_with_the_weights_of_a_cold_run(lab, user):
+    command = "--env", "ACCELERATE_USE_CPU=1", "--env", "OMP_NUM_THREADS=1", user.program("hf_trainer.py")
+    client = user.start(*TWO, "--max-restarts", "1", "--preload", "transformers.trainer", *command)
+    client.expect("standing still", 2, timeout=150)
+    wait_for(lambda: len(ready_standbys(user.cwd)) == 2, 240)
+    kill_last_rank(user, lab)
+    assert client.wait(120) == 0 and "without --preload" not in client.stderr, client.stderr
+    assert said(client, r"started at (\d+)") == on_both("0", "4") and not lab.leftovers()
+    shutil.rmtree(user.cwd / "out")
+    cold = user.run(*TWO, *command, "--straight")
+    assert said(client, r"weights (\w+)") == said(cold, r"weights (\w+)") != on_both()

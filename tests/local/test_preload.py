@@ -5,7 +5,7 @@ import pytest
 
 from tests.harness import by_rank
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere ranks start cold")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere ranks are not forked")
 
 SELF_PORTRAIT = """
     import atexit, json, multiprocessing, random, threading
@@ -70,19 +70,10 @@ def test_tracebacks_start_in_the_users_code(user):
     assert user.log(0, "stderr").count(b"File ") == 1 and "ZeroDivisionError" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("module", "reason"),
-    [("site-packages/threaded", "the import started threads"), ("own", "the project's own code")],
-)
-def test_where_forking_is_unsafe_ranks_start_cold_and_it_says_why(user, module, reason):
-    user.write(
-        f"{module}.py", "import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()"
-    )
-    name = module.rpartition("/")[2]
-    done = user.run(
-        "--env", "PYTHONPATH=site-packages", "--preload", name, user.script(f"print('{name}' in sys.modules)")
-    )
-    assert reason in done.stderr and done.stdout == "[0] False\n"
+def test_with_the_projects_own_module_ranks_start_cold_and_it_says_why(user):
+    user.write("own.py", "")
+    done = user.run("--preload", "own", user.script("print('own' in sys.modules)"))
+    assert "the project's own code" in done.stderr and done.stdout == "[0] False\n"
 
 
 def test_a_module_that_cannot_be_imported_starts_nothing(user):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import sys
 
 import torch
 import transformers
@@ -15,7 +16,7 @@ class Witness(transformers.TrainerCallback):
         print(f"\nstarted at {self.first} with {args.world_size}")
 
     def on_step_begin(self, args, state, control, **_):
-        if state.global_step == 4 and not self.first:
+        if state.global_step == 4 and not self.first and "--straight" not in sys.argv:
             print("\nstanding still")
             signal.pause()
 

@@ -7,6 +7,7 @@ import socket
 
 from clusterdash.agent.core import commands
 from clusterdash.agent.core.loop import READ, Loop
+from clusterdash.agent.ranks.standbys import Standbys
 from clusterdash.errors import HostError
 from clusterdash.system import sockets
 
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
 
 class Forker:
     def __init__(self, loop: Loop, order: orders.Preload, env: dict[str, str], ready: Reply[str | None]) -> None:
-        """Start a zygote, or join the one that the Python API forked. `ready` is told what speaks against forking."""
+        """Start a zygote, or join the one that the Python API forked. `ready` is told why ranks must start cold."""
         self._loop, self._ready = loop, ready
         self._ranks: set[int] = set()
-        self._insist = order["insist"]
+        self._order, self._env = order, env
+        self.standbys: Standbys | None = None  # in place of a zygote that cannot fork
         self.usable = False
         if server := order["server"]:
             self._socket = socket.socket(socket.AF_UNIX)
@@ -63,8 +65,10 @@ class Forker:
             self._ranks.discard(message["pid"])
             self._loop.later(0, lambda: self._loop.exited(message["pid"], message["status"]))
         else:
-            self.usable = self._insist or not message["unsafe"]
-            self._ready(None if self.usable else message["unsafe"])
+            self.usable = self._order["insist"] or (message["can_fork"] and not message["unfit"])
+            if not self.usable and not message["unfit"]:
+                self.standbys = Standbys(self._loop, self._order["argv"], self._env)
+            self._ready(None if self.usable else message["unfit"])
             if not self.usable:
                 self.close()
         return None

@@ -108,10 +108,13 @@ class Round:
         pid = None
         if self.forker and self.forker.usable and may_launch:
             pid = self.forker.fork(rank.plan, {**env, sitecustomize.FOLDER: self.site or ""}, rank.child_fds)
+        cold = dict(env)
         if self.site:
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, (self.site, env.get("PYTHONPATH"))))
+            cold["PYTHONPATH"] = os.pathsep.join(filter(None, (self.site, env.get("PYTHONPATH"))))
+        if self.forker and self.forker.standbys and may_launch:
+            pid = self.forker.standbys.start(self, rank, env, cold)
         rank.started(
-            pid or processes.spawn(rank.plan["argv"], env, rank.plan["cwd"], rank.child_fds, self.prepare_rank)
+            pid or processes.spawn(rank.plan["argv"], cold, rank.plan["cwd"], rank.child_fds, self.prepare_rank)
         )
         self.watch(rank)
 
@@ -283,7 +286,8 @@ class Round:
         found = processes.belonging_to(self.tag, [os.getpid(), *zygotes], self._seen)
         self._seen = {} if self._adopts_orphans else found
         spared = {*zygotes, *(self.stages.waiting_processes() if self.stages else ())}
-        return {pid: group for pid, group in found.items() if pid not in spared}
+        standbys = self.forker.standbys.groups if self.forker and self.forker.standbys else set()
+        return {pid: group for pid, group in found.items() if pid not in spared and standbys.isdisjoint((pid, group))}
 
     def _sweep(self) -> None:
         assert self._deadline is not None and self._ranks_gone_at is not None

@@ -1,0 +1,68 @@
+"""The imports of --preload, and what they rule out afterwards."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import sys
+
+from clusterdash.helper import call, sitecustomize
+
+
+def load(names: list[str], first_on_path: str) -> None:
+    """Each is a module's name, or the path of a pickled function, whose loading imports what it needs."""
+    for name in names:
+        if name.startswith("/"):
+            call.load(name)
+        else:
+            sys.path[0] = first_on_path
+            importlib.import_module(name)
+    gc.freeze()  # else each full collection walks through all of it, and a Trainer asks for some as it starts
+
+
+def why_not_keep(names: list[str]) -> str | None:
+    """What speaks against any process that waits with these modules imported."""
+    roots = tuple(root + os.sep for root in (os.getcwd(), *os.environ.get(sitecustomize.CODE, "").splitlines()))
+    for name in names:
+        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        if file.startswith(roots) and "-packages" not in file and not file.startswith(sys.base_prefix):
+            return f"{name} is the project's own code, which must be read afresh on every round"
+    if _has_open("/dev/kfd") or _has_cuda_context():
+        return "the import takes memory on a GPU"
+    return None
+
+
+def can_fork() -> bool:
+    if sys.platform == "darwin":  # its system libraries do not survive a fork
+        return False
+    if not (child := os.fork()):  # well-behaved thread pools, such as OpenBLAS's, shut down at a fork
+        os._exit(0)
+    os.waitpid(child, 0)
+    return len(os.listdir("/proc/self/task")) == 1 and not _has_open("/dev/nvidia-uvm")
+
+
+def _has_open(device: str) -> bool:
+    for fd in os.listdir("/proc/self/fd") if sys.platform == "linux" else ():
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{fd}").startswith(device):
+                return True
+    return False
+
+
+def _has_cuda_context() -> bool:
+    """Only a context takes memory. An import that just asks whether there is a GPU makes none."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    count, flags, active, current = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int(), ctypes.c_void_p()
+    cuda.cuDeviceGetCount(ctypes.byref(count))  # these fail, and change nothing, if CUDA is not initialised
+    cuda.cuCtxGetCurrent(ctypes.byref(current))
+    for device in range(count.value):
+        cuda.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(active))
+        if active.value:
+            return True
+    return bool(current.value)
