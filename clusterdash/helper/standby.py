@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_WORK = 0.01  # seconds of CPU time between two looks at the clock
+_WORK = 0.01  # seconds between two rests
 _REST = 5  # on a busy host, times as long as the work before it
 _OOM_SCORE = "/proc/self/oom_score_adj"
 
@@ -54,18 +54,20 @@ class _Standby:
         self._variables, self._environ_class = dict(os.environ), type(os.environ)
         self._read = _record_variables_read()
         self._printed = {fd: _divert(fd, directory) for fd in (1, 2)}
-        self._clocks = time.monotonic(), time.thread_time()
+        self._rest(0)
 
     def find_spec(self, *_: object) -> None:
         """Give way to the ranks. `nice` will not do: an ordinary user cannot undo it, so the rank would keep it."""
         if self.order or self._owner != (os.getpid(), get_ident()):
             return
-        passed, worked = time.monotonic() - self._clocks[0], time.thread_time() - self._clocks[1]
-        if worked >= _WORK or passed >= _WORK:
-            rest = _REST * min(worked, 2 * max(0, passed - worked))  # none while we have a core to ourselves
-            if select.select([self._agent], [], [], rest)[0]:
-                self._become_rank(None)
-            self._clocks = time.monotonic(), time.thread_time()
+        passed, worked = time.monotonic() - self._clocks[0], time.process_time() - self._clocks[1]
+        if passed >= _WORK:
+            self._rest(_REST * min(worked, 2 * max(0, passed - worked)))  # none while we have a core to ourselves
+
+    def _rest(self, seconds: float) -> None:
+        if select.select([self._agent], [], [], seconds)[0]:
+            self._become_rank(None)
+        self._clocks = time.monotonic(), time.process_time()
 
     def wait(self, unfit: str | None) -> dict[str, Any]:
         """Returns once this is a rank, with its order."""

@@ -50,9 +50,8 @@ class TestAfterARestart:
     @classmethod
     def runs(cls, new_user):
         """Each rank's lines in the second round, cold and preloaded, and the standbys that waited for it."""
-        lines = []
+        lines, user = [], new_user()
         for options in (ON_PATH, PRELOAD):
-            user = new_user()
             library(user, "print('imported'); SEEN = [sys.argv[1:], os.getenv('LOCAL_RANK'), bool(dict(os.environ))]")
             portrait = SELF_PORTRAIT.replace('"__main__":', '"__main__":' + textwrap.indent(FIRST_ROUND_WAITS, "    "))
             script = user.script(portrait + MORE_OF_ITSELF)
@@ -61,9 +60,7 @@ class TestAfterARestart:
             waited = standbys(user, 2) if options is PRELOAD else []
             kill_rank(user)
             assert client.wait() == 0, client.stderr
-            lines.append(
-                [user.log(rank, attempt=1).decode().replace(str(user.cwd), "").splitlines() for rank in (0, 1)]
-            )
+            lines.append([user.log(rank, attempt=1).decode().splitlines() for rank in (0, 1)])
         return *lines, waited
 
     def test_the_ranks_are_the_interpreters_that_waited(self, runs):

@@ -57,24 +57,24 @@ class Standbys:
             return None
         plan = rank.plan
         order = {"argv": plan["argv"], "cwd": plan["cwd"], "env": cold_env, "changed": changed, "site": current.site}
-        standby = self._find(rank, early) or self._add(rank, early)
         self._loop.later(_REPLACE_AFTER, lambda: self._replace(current, rank, early))
+        slot = _slot(rank, early)
+        standby = next((one for one in self._waiting if one.slot == slot), None)
         try:
-            sockets.send(standby.line, order, rank.child_fds)
+            if standby:
+                sockets.send(standby.line, order, rank.child_fds)
+            else:  # a new one finds its order as it starts
+                ours, theirs = _line()
+                sockets.send(ours, order, rank.child_fds)
+                standby = self._add(rank, early, ours, theirs)
         except OSError:
-            self._dismiss(standby)
+            if standby:
+                self._dismiss(standby)
             return None
         self._waiting.remove(standby)
         return standby.pid
 
-    def _find(self, rank: Rank, env: dict[str, str]) -> _Standby | None:
-        return next((standby for standby in self._waiting if standby.slot == _slot(rank, env)), None)
-
-    def _add(self, rank: Rank, env: dict[str, str]) -> _Standby:
-        ours, theirs = socket.socketpair()
-        with contextlib.suppress(OSError):  # an order must fit, since the standby may be too busy to read it
-            ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ORDER_SIZE)
-        ours.setblocking(False)
+    def _add(self, rank: Rank, env: dict[str, str], ours: socket.socket, theirs: socket.socket) -> _Standby:
         reader, writer = os.pipe()  # Python notes at its start what kind of file each stream is
         with theirs, open(reader, "rb"), open(writer, "wb"):
             argv = [*self._argv, *rank.plan["argv"][2:]]
@@ -89,7 +89,7 @@ class Standbys:
         if not rank.running or current.stopping or self._given_up:
             return
         with contextlib.suppress(OSError):  # then that rank's next start is a cold one
-            self._add(rank, env)
+            self._add(rank, env, *_line())
         for standby in self._waiting[: -len(current.ranks)]:  # left from a round with other ranks
             self._dismiss(standby)
 
@@ -123,6 +123,14 @@ class Standbys:
             processes.send(-standby.pid, signal.SIGKILL)
             if standby.line.fileno() >= 0:  # one too young to have a group ends when it finds this closed
                 self._loop.close(standby.line.detach())
+
+
+def _line() -> tuple[socket.socket, socket.socket]:
+    ours, theirs = socket.socketpair()
+    with contextlib.suppress(OSError):  # an order must fit, since the standby may be too busy to read it
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _ORDER_SIZE)
+    ours.setblocking(False)
+    return ours, theirs
 
 
 def _slot(rank: Rank, env: dict[str, str]) -> object:
