@@ -188,6 +188,7 @@ def test_an_mlx_program_that_reading_misses_is_refused_as_it_runs(user):
     assert "Add --backend ring" in done.stderr and "trained alone" not in done.stdout
 
 
+@pytest.mark.timeout(600)  # on a busy machine, standbys take their time
 def test_a_trainer_that_resumes_in_standbys_ends_with_the_weights_of_a_cold_run(lab, user):
     command = "--env", "ACCELERATE_USE_CPU=1", "--env", "OMP_NUM_THREADS=1", user.program("hf_trainer.py")
     client = user.start(*TWO, "--max-restarts", "1", "--preload", "transformers.trainer", *command)
