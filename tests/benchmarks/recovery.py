@@ -1,5 +1,6 @@
 """From a fault to the next all-reduce, in a 3-host gloo job with --nnodes 2:3."""
 
+import contextlib
 import math
 import time
 from functools import partial
@@ -21,10 +22,20 @@ TUNED = ("--rdzv-conf", "last_call_timeout=1")
 PATIENCE = 60
 
 
-def recover(bench, fault, launcher, *options):
-    line = bench.command(launcher, 3, 1, "trains.py", *ELASTIC, *options)
+@contextlib.contextmanager
+def running(bench, line):
     process, _ = bench.start(line.replace("; ", "; TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 "))
     try:
+        yield
+    finally:
+        with process:
+            process.terminate()
+        bench.reset()
+
+
+def recover(bench, fault, launcher, *options):
+    line = bench.command(launcher, 3, 1, "trains.py", *ELASTIC, *options)
+    with running(bench, line):
         wait_for(lambda: bench.stamps("node3") and len(bench.stamps()) >= 3, 120)
         time.sleep(2)
         pid = max((bench.cwd / "stamps").glob("node3*")).name.split("@")[2]
@@ -35,10 +46,6 @@ def recover(bench, fault, launcher, *options):
         while not (later := [stamp for stamp in bench.stamps() if stamp > struck]) and time.time() < struck + PATIENCE:
             time.sleep(0.1)
         return later[0] - struck if later else math.inf
-    finally:
-        with process:
-            process.terminate()
-        bench.reset()
 
 
 def main():

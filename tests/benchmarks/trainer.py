@@ -1,11 +1,14 @@
-"""From a killed rank to the next step of a stock Hugging Face Trainer on 2 hosts, with `datasets` installed."""
+"""From a killed rank to the next step of a stock Hugging Face Trainer on 2 hosts, with `datasets` installed.
+
+With THOROUGH=1 it takes the median of three, and also measures an early failure and a job without --preload.
+"""
 
 import os
 import shutil
 import time
 from functools import partial
 
-from tests.benchmarks.recovery import TUNED
+from tests.benchmarks.recovery import TUNED, running
 from tests.benchmarks.rig import compare, rig
 from tests.harness import ready_standbys, wait_for
 
@@ -41,8 +44,7 @@ def recover(bench, launcher, *options, early=False):
     """With `early`, the rank is killed as soon as there is a checkpoint, before any standby is ready."""
     shutil.rmtree(bench.cwd / "out", ignore_errors=True)
     line = bench.command(launcher, 2, 1, "trains.py", "--max-restarts", "1", *options)
-    process, _ = bench.start(line.replace("; ", "; TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 OMP_NUM_THREADS=1 "))
-    try:
+    with running(bench, line.replace("; ", "; OMP_NUM_THREADS=1 ")):
         wait_for(lambda: len(bench.stamps("saved")) == 2, PATIENCE)
         if "--preload" in options and not early:
             wait_for(lambda: len(ready_standbys(bench.cwd)) == 2, PATIENCE)
@@ -51,10 +53,6 @@ def recover(bench, launcher, *options, early=False):
         struck = time.time()
         wait_for(lambda: len(bench.stamps("node")) == 4, PATIENCE)
         return bench.stamps("node")[-1] - struck
-    finally:
-        with process:
-            process.terminate()
-        bench.reset()
 
 
 def main():
