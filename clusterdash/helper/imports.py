@@ -14,6 +14,8 @@ from clusterdash.helper import call, sitecustomize
 
 def load(names: list[str], first_on_path: str) -> None:
     """Each is a module's name, or the path of a pickled function, whose loading imports what it needs."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)  # imports make much work for the collector, and little garbage
     for name in names:
         if name.startswith("/"):
             call.load(name)
@@ -21,6 +23,8 @@ def load(names: list[str], first_on_path: str) -> None:
             sys.path[0] = first_on_path
             importlib.import_module(name)
     gc.freeze()  # else each full collection walks through all of it, and a Trainer asks for some as it starts
+    if not gc.get_threshold()[0]:  # else a module has chosen its own
+        gc.set_threshold(*thresholds)
 
 
 def why_not_keep(names: list[str]) -> str | None:

@@ -22,11 +22,11 @@ FIRST_ROUND_WAITS = """
         time.sleep(600)
 """
 MORE_OF_ITSELF = """
-        import threaded
+        import gc, threaded
         streams = [stream.seekable() for stream in (sys.stdin, sys.stdout, sys.stderr)]
         score = open("/proc/self/oom_score_adj").read()
         print(json.dumps([os.getcwd(), os.nice(0), os.getsid(0) == os.getpid(), score, streams, threaded.SEEN]))
-        print(json.dumps([str(type(os.environ)), [type(finder).__name__ for finder in sys.meta_path]]))
+        print(json.dumps([gc.get_threshold(), str(type(os.environ)), [type(finder).__name__ for finder in sys.meta_path]]))
         print("pid", os.getpid(), random.random())
 """
 ON_PATH = "--env", "PYTHONPATH=site-packages", "--max-restarts", "1"
