@@ -33,7 +33,7 @@ def why_not_keep(names: list[str]) -> str | None:
     for name in names:
         file = getattr(sys.modules.get(name), "__file__", None) or ""
         if file.startswith(roots) and "-packages" not in file and not file.startswith(sys.base_prefix):
-            return f"{name} is the project's own code, which must be read afresh on every round"
+            return f"{name} is the project's own code, which must be read again in every round"
     if _has_open("/dev/kfd") or _has_cuda_context():
         return "the import takes memory on a GPU"
     return None
