@@ -68,6 +68,8 @@ class Background:
         self._out, self._err = directory / f"{name}.out", directory / f"{name}.err"
         with self._out.open("wb") as out, self._err.open("wb") as err:
             options = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err, **options}
+            # A suite that runs in a shell's background ignores SIGINT, and so would the client.
+            options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
             self.process = subprocess.Popen(argv, start_new_session=True, **options)
 
     @property

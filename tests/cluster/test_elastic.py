@@ -207,7 +207,7 @@ def test_a_lone_participant_is_replaced_by_its_spare(lab, user, late):
     client.expect("up on node1")
     if late:
         user.run("scale", "--add", "node2")
-    client.expect("will notice if node1 drops out")
+    client.expect("will notice if node1 fails")
     wait_for(lambda: "node2" in user.status()["spares"])
     lab("cut", "node1")
     client.expect("up on node2", timeout=20)

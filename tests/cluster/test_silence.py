@@ -51,7 +51,7 @@ def test_every_descendant_dies_with_its_agent(lab, user):
 def test_a_cut_off_hosts_ranks_are_paused_shown_so_and_go_on(lab, user):
     client = pulsing(user, *ELASTIC, "--heartbeat-timeout", "10", command=WRAPPED)
     lab("cut", "node3")
-    client.expect("nobody hears it, so its ranks are paused; it is replaced after 10 s")
+    client.expect("it does not answer, so its ranks are paused; it is replaced after 10 s")
     wait_for(lambda: states(lab, "node3") == {"T"})
     lab("cut", "node1", "node2")  # so that nobody is left to replace it
     assert user.status()["ranks"][2]["state"] == "paused"

@@ -141,3 +141,20 @@ def test_a_stop_while_no_host_answers_gives_the_ranks_their_grace(new_world):
     world.engine.supervisor.obey(lambda snapshot: commands.stop(snapshot, "stopped", None))
     world.run(15)
     assert [host.stop_order["grace"] for host in world.engine.supervisor.hosts.ours.values()] == [30] * 3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_hosts_that_come_back_one_by_one_during_a_stop_keep_their_grace(new_world, seed):
+    world = training(new_world(3, [2, 3], seed, heartbeat_timeout=2, most_patience=2))
+    world.run(world.chance.random())
+    for name in world.hosts:
+        world.split([name])
+    world.run(2 + world.chance.random())
+    world.engine.supervisor.obey(lambda snapshot: commands.stop(snapshot, "stopped", None))
+    world.run(1 + 2 * world.chance.random())
+    for pair in world.chance.sample(pairs := sorted(pair for pair in world.blocked if pair[0] < pair[1]), len(pairs)):
+        world.blocked -= {pair, pair[::-1]}
+        world.run(world.chance.random() / 5)
+    world.until(lambda: world.engine.outcome)
+    assert [rank.exit.status for rank in world.state.ranks] == [-15] * 6
+    assert all(host.stop_order["grace"] for host in world.engine.supervisor.hosts.ours.values())
