@@ -184,6 +184,7 @@ def test_a_host_that_is_back_within_the_grace_of_a_stop_may_save_its_work(lab, u
     client.expect("] ready", 3)
     lab("cut", *lab.hosts)
     wait_for(lambda: lab.states("node3", "job.py") == {"T"})
+    client.expect("no host answers")  # a stop does not wait for hosts that alone have been silent for too long
     user.start("stop")
     client.expect("stopping the ranks")
     lab.blip(2)
