@@ -156,6 +156,8 @@ def main():
 
             failure(film)
             (user.cwd / "checkpoint.json").unlink()
+            for held in gpus.folder.glob("*.pids"):  # a stand-in does not see its process end
+                held.unlink()
             launch(film)
             top(film, lab, gpus)
             recovery(film, lab)

@@ -34,7 +34,7 @@ def test_per_rank_overrules_what_was_read(user):
 
 def test_a_dry_run_says_how_the_command_runs(user):
     said = user.run(*TWO, "--dry-run", "bash", user.write("train.sh", "torchrun t.py")).stdout
-    assert "# The command runs once per host, and the ranks of its torchrun (train.sh, line 1) become ours" in said
+    assert "# The command runs once per host, and the ranks of its torchrun (train.sh, line 1) form one job" in said
 
 
 def test_an_mlx_program_gets_an_mlx_backend(user):
