@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator
 from typing import ClassVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -19,7 +18,7 @@ from clusterdash.job.model import Job
 from clusterdash.job.options import BACKENDS, CONSOLE_ONLY, GROUPS, OPTIONS, Option, Settings
 from clusterdash.job.save import spell
 from clusterdash.tui.paint import Row, Span, first_clauses, fit, one_line, pad
-from clusterdash.tui.widgets import Bar, Rows, set_titles
+from clusterdash.tui.widgets import Bar, Rows
 
 COMMAND = Option("command", "WORDS", str, "train.py --lr 3e-4, or -m module", repeats=True)
 _SECTIONS = {
@@ -168,12 +167,6 @@ class Form(VerticalScroll, can_focus=False):
 
     def compose(self) -> ComposeResult:
         yield self._field(COMMAND)
-
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        """The field may have room for only a part of its help, and has none once it is filled in."""
-        if isinstance(field := event.widget.parent, Field):
-            help = "" if field.option is COMMAND else first_clauses(field.option.help, self.size.width - 4)
-            set_titles(self, [Span("job", "bold")], [Span(help, "muted")] * bool(help))
 
     def further_fields(self) -> ComposeResult:
         usual = {key for section in _SECTIONS.values() for key in section}
