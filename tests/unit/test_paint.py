@@ -1,6 +1,7 @@
 import pytest
 
 from clusterdash.tui.paint import first_clauses, fit
+from clusterdash.tui.top.marks import whole_words
 
 
 @pytest.mark.parametrize(
@@ -18,3 +19,7 @@ def test_text_is_cut_after_a_whole_word(text, shown):
 
 def test_a_hint_loses_whole_clauses():
     assert first_clauses("ranks per host (default: its slots, else its GPUs)", 36) == "ranks per host"
+
+
+def test_a_command_in_top_is_cut_once():
+    assert whole_words("python train.py --learning-rate 3e-4", 26) == "python train.py …"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 from clusterdash.top.picture import UNKNOWN_USER, Gpu, Process
 from clusterdash.tui.paint import Row, Span, fit, one_line
@@ -54,5 +54,5 @@ def whole_words(text: str, width: int, gap: str = " ") -> str:
     text = one_line(text)
     if cell_len(text) <= width:
         return text
-    kept = fit(text, max(1, width))[:-1].rpartition(gap)[0]
+    kept = set_cell_size(text, max(0, width - 1)).rpartition(gap)[0]
     return f"{kept}{gap}…" if kept else fit(text, width) if width > 0 else ""
