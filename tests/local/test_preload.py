@@ -12,7 +12,7 @@ SELF_PORTRAIT = """
     def square(n): return n * n
     if __name__ == "__main__":
         atexit.register(print, "atexit ran")
-        threading.Timer(0.1, print, ["thread joined"]).start()
+        threading.Thread(target=lambda: (threading.main_thread().join(), print("thread joined"))).start()
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             squares = pool.map(square, [2, 3])
         varying = ("MASTER_PORT", "CLUSTERDASH_", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
