@@ -236,24 +236,27 @@ class Link:
 
     async def _listen(self, session: Session) -> None:
         acknowledged = reports_since = 0
-        while True:
-            try:
-                travelled = await session.frames()
-                frames = [one for frame in travelled for one in session.unpack(frame)]
-            except (EOFError, OSError, wire.ProtocolError):
-                return
-            for frame in frames:
-                self._take(*frame)
-            sizes = [
-                wire.HEADER.size + len(body) + len(wire.END) for kind, _, body in travelled if kind != wire.MESSAGE
-            ]
-            self._output_bytes += sum(sizes)
-            reports_since += len(travelled) - len(sizes)
+        while (new_reports := await self._receive(session)) is not None:
+            reports_since += new_reports
             self._heard_at, self.heard_at_wall = clock.now(), time.time()
             for_output = self._output_bytes - acknowledged >= wire.ACK_EVERY
             if for_output or reports_since >= _REPORTS_AN_ACK:
                 self._acknowledge(at_once=for_output)
                 acknowledged, reports_since = self._output_bytes, 0
+
+    async def _receive(self, session: Session) -> int | None:
+        """Take what has arrived. Returns how many reports that was, or None if the connection has ended."""
+        # Apart from `_listen`, where each host's last frames would stay in memory while it waits for more.
+        try:
+            travelled = await session.frames()
+            frames = [one for frame in travelled for one in session.unpack(frame)]
+        except (EOFError, OSError, wire.ProtocolError):
+            return None
+        for frame in frames:
+            self._take(*frame)
+        sizes = [wire.HEADER.size + len(body) + len(wire.END) for kind, _, body in travelled if kind != wire.MESSAGE]
+        self._output_bytes += sum(sizes)
+        return len(travelled) - len(sizes)
 
     def _take(self, kind: int, sequence: int, body: bytes) -> None:
         if kind == wire.MESSAGE and not 0 < sequence <= self._received[kind]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from clusterdash.backends.base import Plan
-from clusterdash.diagnosis import signatures, slow_ranks, stacks, stragglers
+from clusterdash.diagnosis import signatures, stacks, stragglers
 from clusterdash.engine.journal import Journal
 from clusterdash.engine.membership.hosts import Hosts
 from clusterdash.engine.round.preparation import Prepared
@@ -119,6 +119,8 @@ class Ranks:
         }
         running = [rank.rank for ranks in live.ranks_by_host.values() for rank in ranks if not rank.exit]
         silent = [rank for rank in running if rank < WRAPPER and not (rank in found and found[rank]["places"])]
+        from clusterdash.diagnosis import slow_ranks  # only now, since every launch would wait for `statistics`
+
         return {**slow_ranks.compare(found, silent), "stragglers": self._stragglers({})}
 
     def _stragglers(self, swapped: dict[int, int]) -> list[str]:
