@@ -2,19 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKERS ?= 3
 
-.PHONY: demo test test-cluster test-all lint bench proof screenshots frameworks lock
+.PHONY: demo test test-cluster test-gpu test-all lint bench proof screenshots frameworks lock
 
 demo: $(BIN)/clusterdash
 	$(BIN)/clusterdash demo
 
 # Needs no root and no GPU. Most of it is waiting, so it pays to have more workers than cores.
 test: $(BIN)/pytest
-	$(BIN)/pytest -q -m 'not cluster' -n $(WORKERS) --dist loadscope
+	$(BIN)/pytest -q -m 'not cluster and not gpu' -n $(WORKERS) --dist loadscope
 
 # Real sshd hosts in network namespaces, and the real frameworks. Needs root on Debian or Ubuntu.
 test-cluster: $(BIN)/pytest frameworks
 	$(BIN)/pip install -q -c requirements.lock -e '.[ray]'
 	$(BIN)/pytest -q -m cluster -n 2 --dist loadscope
+
+# Real NVML, CUDA and NCCL. Needs Linux and an idle NVIDIA GPU, so CI does not run it.
+test-gpu: $(BIN)/pytest
+	$(BIN)/pip install -q torch transformers accelerate lightning
+	$(BIN)/pytest -q -m gpu
 
 test-all: test test-cluster
 
