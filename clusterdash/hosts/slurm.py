@@ -90,10 +90,17 @@ def has_steps(job: str) -> bool:
     return bool(re.search(r"(?m)\.\d+ *$", steps))
 
 
-def jobs_writing_to(directory: str) -> list[str]:
-    """Those of the user's whose output goes into a directory of that name. Raises SlurmError."""
-    lines = call(["squeue", "--noheader", "--all", "--me", "-O", "JobID:|,StdOut:|"]).splitlines()
-    return [line.partition("|")[0].strip() for line in lines if f"/{directory}/" in line]
+def own_jobs() -> set[str]:
+    """The ids of the user's jobs that have not ended. Raises SlurmError."""
+    return set(call(["squeue", "--noheader", "--all", "--me", "--format=%A"]).split())
+
+
+def batch_script(job: str) -> str:
+    """Empty if it has none, or Slurm does not say."""
+    try:
+        return call(["scontrol", "write", "batch_script", job, "-"])
+    except SlurmError:
+        return ""
 
 
 def last_state(job: str) -> str:

@@ -75,6 +75,13 @@ def sbatch(user, *options, line):
     return user.shell("sbatch", "--parsable", "--output=out", *options, f"--wrap={line}").stdout.strip()
 
 
+def start_with_slow_sbatch(user, *options):
+    """It submits the job, and never says so."""
+    user.write("slow/sbatch", f'#!/bin/sh\n{shutil.which("sbatch")} "$@"\nexec sleep 600\n')
+    (user.cwd / "slow/sbatch").chmod(0o755)
+    return user.start(*TWO, "--slurm-arg=--hold", *options, "true", env={"PATH": f"{user.cwd}/slow:{user.env['PATH']}"})
+
+
 def output_of(lab, user, *options, line):
     job = sbatch(user, *options, line=line)
     wait_for(lambda: not lab("run", "squeue", "--noheader", "--jobs", job), 90, lambda: (user.cwd / "out").read_text())
@@ -264,13 +271,20 @@ class TestSubmitting:
     def test_a_mistyped_script_does_not_wait_in_the_queue(self, me):
         assert "no script absent.py" in me.refused(*TWO, "--slurm-arg=--hold", "absent.py")
 
-    def test_ctrl_c_while_sbatch_runs_leaves_no_job(self, cluster, me):
-        me.write("slow/sbatch", f'#!/bin/sh\n{shutil.which("sbatch")} "$@"\nexec sleep 600\n')
-        (me.cwd / "slow/sbatch").chmod(0o755)
-        client = me.start(*TWO, "--slurm-arg=--hold", "true", env={"PATH": f"{me.cwd}/slow:{me.env['PATH']}"})
+    @pytest.mark.parametrize("theirs", [(), ("--slurm-arg=-o out -e err -J other -D / --comment=mine",)])
+    def test_ctrl_c_while_sbatch_runs_leaves_no_job(self, cluster, me, theirs):
+        client = start_with_slow_sbatch(me, *theirs)
         wait_for(lambda: queue(cluster))
         client.signal(signal.SIGINT)
         assert client.wait() == 130 and not queue(cluster) and not list(me.runs.iterdir())
+
+    def test_ctrl_c_while_sbatch_runs_spares_a_job_just_like_ours(self, cluster, me):
+        client = start_with_slow_sbatch(me, "--slurm-arg=--output=out")
+        wait_for(lambda: queue(cluster))
+        me.run("--detach", *TWO, "--slurm-arg=--hold", "--slurm-arg=--output=out", "true")
+        client.signal(signal.SIGINT)
+        assert client.wait() == 130
+        assert cluster("run", "squeue", "--noheader", "--format=%A").split() == [me.status()["slurm"]["job"]]
 
     def test_the_api_submits_a_program(self, me):
         call = f"clusterdash.run({SHOW_GPUS}, transport='slurm', nnodes=2, nproc_per_node=2, slurm_arg=['-t 5'])"

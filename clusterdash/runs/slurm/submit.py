@@ -30,6 +30,8 @@ _NOT_PASSED_ON = (KEY_VARIABLE, VARIABLE, "SBATCH_ARRAY_INX", "SBATCH_WAIT", "SB
 def submit(run: Run, job: Job) -> None:
     """If Slurm refuses the job, or Ctrl-C comes first, neither a run nor a job is left."""
     job = job._replace(ssh_key=None, slurm_job=None)
+    mark = os.urandom(16).hex()
+    earlier: set[str] | None = None  # the user's jobs, once sbatch may have run
     try:
         _check_script(job)
         if "\\" in run.path:
@@ -39,7 +41,8 @@ def submit(run: Run, job: Job) -> None:
             from clusterdash.runs import code
 
             code.capture(job, run.path)
-        number, cluster = _sbatch(run, job), ""
+        earlier = _own_jobs()
+        number, cluster = _sbatch(run, job, mark), ""
         with contextlib.suppress(slurm.SlurmError):
             cluster = slurm.cluster()
         with record.turn(run):
@@ -47,19 +50,31 @@ def submit(run: Run, job: Job) -> None:
                 first = created(run, job)._replace(hosts=[])
                 record.append(run, [first, events.SlurmJob(number, cluster, inside=True, pending=True)])
     except BaseException:
-        _withdraw(run)
+        _remove(run)  # first: without it, a job that we miss ends as soon as it starts
+        if earlier is not None:
+            _withdraw(mark, earlier)
         raise
 
 
-def _withdraw(run: Run) -> None:
-    """Slurm may have taken the job although sbatch never said so."""
-    name = os.path.basename(run.path)
-    shutil.rmtree(run.path, ignore_errors=True)  # first: without it, a job that we miss ends as soon as it starts
+def _own_jobs() -> set[str]:
+    try:
+        return slurm.own_jobs()
+    except slurm.SlurmError:
+        return set()
+
+
+def _remove(run: Run) -> None:
+    shutil.rmtree(run.path, ignore_errors=True)
     with contextlib.suppress(OSError):
-        os.unlink(os.path.join(default_root(), name))
-    with contextlib.suppress(slurm.SlurmError):
-        if jobs := slurm.jobs_writing_to(name):
-            slurm.call(["scancel", *jobs])
+        os.unlink(os.path.join(default_root(), os.path.basename(run.path)))
+
+
+def _withdraw(mark: str, earlier: set[str]) -> None:
+    """Slurm may have taken the job although sbatch never said so. Only its script is beyond --slurm-arg's reach."""
+    newest_first = sorted(_own_jobs() - earlier, key=lambda job: (len(job), job), reverse=True)
+    if ours := next((job for job in newest_first if mark in slurm.batch_script(job)), None):
+        with contextlib.suppress(slurm.SlurmError):
+            slurm.call(["scancel", ours])
 
 
 def _check_script(job: Job) -> None:
@@ -71,14 +86,14 @@ def _check_script(job: Job) -> None:
         raise InputError(f"there is no script {script} in {job.cwd}", "Check its name, or give its whole path")
 
 
-def _sbatch(run: Run, job: Job) -> str:
+def _sbatch(run: Run, job: Job, mark: str) -> str:
     text = json.dumps({"run": run.path, "job": job.to_json()})
     env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_PASSED_ON)}
     env.update({f"{VARIABLE}{at // _PIECE}": text[at : at + _PIECE] for at in range(0, len(text), _PIECE)})
     output = os.path.join(run.path, record.OUTPUT).replace("%", "%%")
     script = "exec " + shlex.join(spawn.python_argv("clusterdash-batch", "clusterdash.runs.slurm.batch"))
     # Ours come first: sbatch would take a stray word for a script, and all after it for that script's arguments.
-    ours = ["--parsable", "--export=ALL", f"--wrap={script}", f"--output={output}", "--open-mode=append"]
+    ours = ["--parsable", "--export=ALL", f"--wrap={script} # {mark}", f"--output={output}", "--open-mode=append"]
     options = sbatch_options(job, env)
     try:
         answer = slurm.call(["sbatch", *ours, *options], env, patience=None)
