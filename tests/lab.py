@@ -20,7 +20,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each has a lab of its own
 SCRIPT = str(Path(__file__).with_name("tools") / "lab")
 # Gives the image lab/python:1 the frameworks.
 _VERSION = "python{}.{}".format(*sys.version_info)
-FRAMEWORKS_MOUNT = f"{FRAMEWORKS}/venv/lib/{_VERSION}/site-packages:/usr/local/lib/{_VERSION}/dist-packages:ro"
+FRAMEWORKS_MOUNT = f"{FRAMEWORKS}/venv/lib/{_VERSION}/site-packages:/usr/lib/{_VERSION}/site-packages:ro"
 
 
 class Lab:
