@@ -188,9 +188,9 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
     rendezvous = run.state.rendezvous
     for name in dict.fromkeys([*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]):
-        link, role = run.state.hosts[name].state if name in run.state.hosts else "-", rendezvous.roles.get(name) or "-"
+        link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
         listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
-        remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""
+        remark = f"({rendezvous.reasons[name]})" if role in ("dead", "busy") else ""
         if name in run.state.hosts and (until := run.state.hosts[name].until) and not run.state.finished:
             remark = f"(waited for, {max(0, until - time.time()):.0f} s more)"
         rows.append(

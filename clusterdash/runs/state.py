@@ -299,6 +299,11 @@ class RunState:
     def hosts_in(self, *states: events.Contact) -> list[str]:
         return [name for name, host in self.hosts.items() if host.state in states]
 
+    def role_of(self, host: str) -> str:
+        """To the rendezvous, any host that cannot take part is dead."""
+        role = self.rendezvous.roles.get(host, "")
+        return "busy" if role == "dead" and host in self.hosts and self.hosts[host].state == "busy" else role
+
     def is_paused(self, rank: RankState) -> bool:
         host = self.hosts.get(rank.host)
         return bool(host and host.paused and rank.state == "running")

@@ -41,6 +41,7 @@ STATES = {
     "stalled": ("‖", "warning"),
     "paused": ("‖", "warning"),
     "debugger": ("‖", "accent"),
+    "busy": ("◆", "warning"),
     "degraded": ("▲", "warning"),
     "offline": ("▲", "warning"),
     "unattended": ("?", "warning"),

@@ -1,5 +1,7 @@
 """Free GPUs across real hosts and users, with stand-ins for the GPUs."""
 
+import re
+
 import pytest
 
 from tests.gpus import StandIn
@@ -82,6 +84,15 @@ def test_a_spare_whose_gpu_was_taken_meanwhile_is_passed_over(lab, user, gpus):
     user.run("scale", "--remove", "node2")
     client.expect("on node4")
     assert "on node3" not in client.stdout
+
+
+def test_a_host_whose_gpus_are_taken_is_shown_as_busy_and_not_as_lost(user, gpus):
+    client = user.start("--hosts", "node[1-2]", "--nnodes", "1:3", "--nproc-per-node", "1", "hold.py")
+    client.expect("on node", 2)
+    gpus.flag(0, "pids", 1, "node3")
+    user.run("scale", "--add", "node3")
+    client.expect("node3 is out: GPU 0 is held")
+    assert re.search(r"node3 +busy +busy .*GPU 0 is held", user.run("status").stdout)
 
 
 def test_a_wrapper_is_judged_by_the_gpus_that_its_launcher_gets(user, gpus):

@@ -6,6 +6,7 @@ import math
 
 from clusterdash.diagnosis.verdict import launcher_left
 from clusterdash.engine.actions import Actions, Record, Remember
+from clusterdash.engine.gpus.wanted import GpusTaken
 from clusterdash.engine.membership import blame
 from clusterdash.engine.round import verdicts
 from clusterdash.engine.snapshot import Now, Snapshot
@@ -150,6 +151,8 @@ def _describe(snapshot: Snapshot, name: str, all_silent: bool) -> tuple[events.C
     job, host, contact = snapshot.run.job, snapshot.hosts[name], snapshot.contacts[name]
     health = snapshot.memory.observation.health.get(name)
     if host.state in ("failed", "retrying"):
+        if isinstance(host.problem, GpusTaken):
+            return "busy", str(host.problem)
         return "lost" if contact.state == "lost" or snapshot.run.rounds else "failed", str(host.problem)
     if contact.silence >= job.heartbeat_timeout and name in snapshot.rendezvous.dead:
         return "lost", snapshot.rendezvous.dead[name]

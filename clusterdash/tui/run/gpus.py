@@ -80,7 +80,7 @@ class GpuTable(Rows):
 
     def _host_row(self, host: str, sample: Reading | None, width: int) -> Row:
         groups = [[Span(f" {fit(host, min(24, max(8, len(host))))} ", "primary bold")]]
-        role = self._feed.state.rendezvous.roles.get(host)
+        role = self._feed.state.role_of(host)
         if not sample:
             groups.append([Span("no reading yet", "muted")])
         else:
@@ -96,7 +96,7 @@ class GpuTable(Rows):
                 [Span(" disk ", "muted"), Span(f"{size(sample['disk'][0])} free " if sample.get("disk") else UNKNOWN)],
                 [Span(" io ", "muted"), Span(rates(sample.get("io"), "r ", "w "))],
             ]
-        badge = [state_span(role, 8)] if role in ("dead", "spare") else []
+        badge = [state_span(role, 8)] if role in ("dead", "busy", "spare") else []
         row = spread(as_many_as_fit(groups, width - 8 * len(badge)), badge, width)
         return [span._replace(look=span.look + " on-panel") for span in row]
 

@@ -15,7 +15,7 @@ from clusterdash.tui.widgets import Rows, Sheet, boxed
 from clusterdash.tuples import NamedTuple
 
 _PHASES = ("gathering", "preparing", "running", "ending", "closed")
-_ORDER = ("suspect", "dead", "waiting", "participant", "spare", "connecting", "removed")
+_ORDER = ("suspect", "dead", "busy", "waiting", "participant", "spare", "connecting", "removed")
 
 
 class HostRole(NamedTuple):
@@ -32,7 +32,7 @@ def host_roles(state: RunState) -> list[HostRole]:
     found = []
     for name in dict.fromkeys([*rendezvous.participants, *state.hosts, *rendezvous.roles]):
         host = state.hosts.get(name)
-        role = rendezvous.roles.get(name) or {"lost": "dead", "failed": "dead"}.get(host.state if host else "", "")
+        role = state.role_of(name) or {"lost": "dead", "failed": "dead"}.get(host.state if host else "", "")
         reason = (rendezvous.reasons.get(name, "") if role == "dead" else "") or (host.detail if host else "")
         if host and host.state == "removed":
             role, reason = "removed", ""
@@ -84,7 +84,7 @@ class RoleTable(Rows):
     def row(self, number: int, width: int) -> Row:
         host = self._listed[number]
         name = [Span(fit(host.name, self._name_width), "bold"), state_span(host.role, 15)]
-        if host.role in ("dead", "removed"):  # the reason is all that there is to say, and may need the room
+        if host.role in ("dead", "busy", "removed"):  # the reason is all that there is to say, and may need the room
             return pad([*name, Span(" " * 30 * (width > 110) + host.reason)], width)
         age = self._feed.heartbeat_age(host.name)
         heard = "-" if age is None else f"{age:.1f} s" if age < 100 else duration(age)
