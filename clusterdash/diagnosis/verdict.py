@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from clusterdash.diagnosis import missing_files, signatures, stacks
@@ -30,12 +30,15 @@ if TYPE_CHECKING:
 _UNEXPLAINED = Signature("unknown", "It left no traceback. Read the end of its log.", unsure=True)
 _HANG = Signature(HANG, "See what it waits for there. If such silence is normal, raise --hang-timeout.")
 _LEFT = Signature("lost host", "See how the launcher on that host ended.")
+_TAKEN_AWAY = Signature("lost host", "The cluster took it away. With --max-restarts, a new one takes its place.")
 
 
 def judge(run: RunState, failed: RoundState) -> Verdict | None:
     """A rank that we stopped is never the cause by that alone."""
     if failed.stall and failed.stall.verdict:
         return failed.stall.verdict
+    if failed.taken_away:
+        return _taken_away(failed, failed.taken_away)
     any_failed = any(rank.state in ("failed", "lost") for rank in failed.exits)
     suspects = of_round(failed) if any_failed or failed.stacks_at_timeout else []
     if not any_failed and not any(one.doubt == SILENT for one in suspects[:1]):
@@ -95,6 +98,16 @@ def lost_host(rank: RankState, reason: str, suspects: Sequence[Suspect] = ()) ->
     siblings = {other.rank.rank for other in suspects if other.rank.host == rank.host}
     verdict = verdict_on(rank, f"host {rank.host} was lost, with {rank.name}: {reason}", LOST)
     return {**verdict, "victims": _victims(suspects, siblings)}
+
+
+def _taken_away(failed: RoundState, reasons: Mapping[str, str]) -> Verdict:
+    """Whatever the other ranks have raised, they have lost a peer."""
+    first = next(host for host in failed.hosts if host in reasons)
+    rank = failed.ranks_by_host[first][0]
+    verdict = verdict_on(rank, f"host {first} was lost, with {rank.name}: {reasons[first]}", _TAKEN_AWAY)
+    alike = [one.rank for one in failed.ranks if one.host in reasons and one.host != first]
+    victims = [one.rank for one in failed.ranks if one.host not in reasons and one.state != "done"]
+    return {**verdict, "alike": alike, "victims": victims}
 
 
 def hang(stalled: RoundState, summary: str, groups: Sequence[StackGroup]) -> Verdict:

@@ -57,6 +57,10 @@ class Tell(NamedTuple):
     call: Call[None]
 
 
+class AskProvider(NamedTuple):
+    """Which of the live round's hosts are being taken away. The answer is recorded."""
+
+
 class AskRendezvous(NamedTuple):
     """Put a wish of the user's before the rendezvous."""
 
@@ -109,6 +113,7 @@ Action = (
     | Dismiss
     | SetAside
     | Tell
+    | AskProvider
     | AskRendezvous
     | UpdateRendezvous
     | Prepare

@@ -14,6 +14,8 @@ from clusterdash.rendezvous import machine
 from clusterdash.runs import events
 from clusterdash.text import count
 
+_NO_RESTART_LEFT = "the job lost a host, and has no restart left"
+
 
 def of_run(snapshot: Snapshot, error: ClusterdashError | None) -> events.Finished:
     run, rendezvous, last = snapshot.run, snapshot.rendezvous, snapshot.run.round
@@ -23,10 +25,12 @@ def of_run(snapshot: Snapshot, error: ClusterdashError | None) -> events.Finishe
     if not error and (rendezvous.outcome == "succeeded" or (ended_alone(snapshot) and last and not last.failed)):
         return events.Finished("succeeded", 0)
     message = str(error or rendezvous.error)
+    if not message and last and last.taken_away:
+        message = _NO_RESTART_LEFT
     if verdict := run.verdict or rendezvous.verdict:
         return events.Finished("failed", verdict["exit_status"], message if run.verdict else verdict["summary"])
-    if not message and (rendezvous.cause == "shrink" or snapshot.is_losing_a_pod):
-        message = "the job lost a host, and has no restart left"
+    if not message and rendezvous.cause == "shrink":
+        message = _NO_RESTART_LEFT
     return events.Finished(
         "failed", error.exit_status if error else 1, message or "the ranks were stopped on their hosts"
     )

@@ -26,6 +26,7 @@ from clusterdash.engine import commands, outcome
 from clusterdash.engine.actions import (
     Action,
     Actions,
+    AskProvider,
     DropPreparation,
     Finish,
     Prepare,
@@ -73,6 +74,11 @@ def _steps(snapshot: Snapshot, now: Now) -> Actions:
     yield from connections.keep_up(snapshot, now)
     yield from status.show(snapshot, now)
     yield from view.show(snapshot, now)
+    if live and _needs_providers_word(snapshot, live):
+        if snapshot.memory.provider_asked != live.attempt:
+            yield Remember(snapshot.memory._replace(provider_asked=live.attempt))
+            yield AskProvider()
+        return
 
     yield from _stop(snapshot, now)
     settled = False
@@ -102,6 +108,15 @@ def _go_on(snapshot: Snapshot, settled: bool, now: Now) -> Actions:
     yield from _prepare(snapshot)
 
 
+def _needs_providers_word(snapshot: Snapshot, live: RoundState) -> bool:
+    """Before step 1. A rank that has lost its peer may be heard before the host that was taken away."""
+    if live.taken_away is not None or snapshot.run.stopping:
+        return False
+    ours = [name for name in live.hosts if name in snapshot.hosts and snapshot.contacts[name].may_be_taken_away]
+    leaving = any(snapshot.hosts[name].state == "leaving" and live.progress_of(name) != "done" for name in ours)
+    return bool(ours) and (live.failed or leaving)
+
+
 def _stop(snapshot: Snapshot, now: Now) -> Actions:
     """Step 1. Agents hold the deadline, so each is told once, and again only if the order changes."""
     run, rendezvous, live = snapshot.run, snapshot.rendezvous, snapshot.run.live_round
@@ -109,9 +124,7 @@ def _stop(snapshot: Snapshot, now: Now) -> Actions:
         live and (live.failed or run.stopping or rendezvous.phase == "ending" or _is_left_behind(snapshot, live, now))
     )
     if live and ending and not live.all_exited and not run.stopping:
-        cause = "failure" if live.failed else rendezvous.cause
-        if cause == "failure" and snapshot.is_losing_a_pod:
-            cause = "shrink"
+        cause = "shrink" if live.taken_away else "failure" if live.failed else rendezvous.cause
         if cause or rendezvous.phase == "closed":
             yield Record(events.Stopping(cause or "failure", run.job.grace))
     grace = run.stopping.grace if run.stopping else run.job.grace
@@ -169,14 +182,12 @@ def _agree(snapshot: Snapshot, settled: bool, now: Now) -> Generator[Action, Non
             yield from remark(snapshot, text)
         return UpdateRendezvous(ours, state, 0)
     statuses = {**store.statuses, **ours} if store and store.statuses else ours
-    # Each step of a login has its own limit, except for the pull of an image.
-    may_pull = (
-        job.image
-        and not job.pods
-        and any(host.state == "connecting" == snapshot.contacts[name].state for name, host in snapshot.hosts.items())
+    setting_up = any(
+        contact.sets_up_slowly and contact.state == "connecting" == snapshot.hosts[name].state
+        for name, contact in snapshot.contacts.items()
     )
     timeouts = Timeouts(
-        math.inf if (job.wait or may_pull) and not snapshot.run.rounds else job.join_timeout,
+        math.inf if (job.wait or setting_up) and not snapshot.run.rounds else job.join_timeout,
         job.last_call_timeout,
         job.heartbeat_timeout,
         job.host_timeout,

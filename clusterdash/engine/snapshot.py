@@ -38,6 +38,8 @@ class Contact(NamedTuple):
     refused: bool
     other_version: bool
     under_scheduler: bool  # which signals agent and ranks alike when it ends the job
+    sets_up_slowly: bool  # these two are its provider's: see providers/base.py
+    may_be_taken_away: bool
 
 
 class StoreView(NamedTuple):
@@ -77,6 +79,7 @@ class Memory(NamedTuple):
     resumed: Mapping[str, float] = {}  # each paused host's last heartbeat that has had its answer
     deaf_at: float = -math.inf  # when we last heard no host at all
     held_up_at: float = -math.inf  # when output may last have been stuck on its way to us
+    provider_asked: int | None = None  # about which attempt
 
 
 class Snapshot(NamedTuple):
@@ -95,8 +98,3 @@ class Snapshot(NamedTuple):
     directory: Whereabouts
     error: ClusterdashError | None  # what keeps the run from going on at all
     memory: Memory
-
-    @property
-    def is_losing_a_pod(self) -> bool:
-        """One is being evicted or deleted, so the end of its ranks is not their fault."""
-        return bool(self.run.job.pods) and any(host.state == "leaving" for host in self.hosts.values())

@@ -172,6 +172,8 @@ class Supervisor:
                 self.hosts.set_aside(action.host, action.problem)
             case actions.Tell():
                 self.hosts.fleet.links[action.host].request(action.call)
+            case actions.AskProvider():
+                self._aside(self.hosts.record_taken_away())
             case actions.AskRendezvous():
                 self._requests.append(action.event)
                 self._journal.changed()

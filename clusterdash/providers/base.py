@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from clusterdash import transports
 from clusterdash.hosts.connection import ConnectionSettings
@@ -34,6 +34,9 @@ class Owner:
 
 class Provider:
     """As it is, this serves machines that the user has listed: there is nothing to acquire."""
+
+    sets_up_slowly = False  # a first connection may rightly take any time, so the launch waits for it
+    takes_hosts_away = False  # their owner may do so in the middle of a round, and `taken_away` tells
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         self.settings, self.prompter = settings, prompter
@@ -71,6 +74,10 @@ class Provider:
 
     async def explain_leaving(self, host: Host) -> None:
         """Something has told the host's agent to end. Tell the owner what, if that can be learnt."""
+
+    async def taken_away(self, hosts: Iterable[str]) -> dict[str, str]:
+        """Those whose machine has gone or is about to, each with the reason. Raises Refused."""
+        return {}
 
     def why_agent_is_gone(self, host: Host) -> str:
         """After `find_again`."""

@@ -26,6 +26,8 @@ _REMEDIES = (
 
 
 class Containers(Provider):
+    sets_up_slowly = True  # each step of a login has its own limit, except for the pull of an image
+
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         super().__init__(settings, prompter)
         self._pulls: dict[str, _Pull] = defaultdict(_Pull)  # by host

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clusterdash.hosts.connection import ConnectionSettings
@@ -27,6 +27,8 @@ _DELETE_AGAIN = (0.5, 2.0)
 
 class Kubernetes(Provider):
     """Without an owner it only finds pods."""
+
+    takes_hosts_away = True
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         super().__init__(settings, prompter)
@@ -84,6 +86,12 @@ class Kubernetes(Provider):
             await self._list()
         if (pod := self._pod_of(host.name)) and pod.removal:
             self.say(f"{host.name} has to leave {pod.node}: {pod.removal}")
+
+    async def taken_away(self, hosts: Iterable[str]) -> dict[str, str]:
+        await self._list()
+        pods = {host: self._pod_of(host) for host in hosts}
+        reasons = {host: pod.end or pod.removal if pod else "its pod was deleted" for host, pod in pods.items()}
+        return {host: reason for host, reason in reasons.items() if reason}
 
     def why_agent_is_gone(self, host: Host) -> str:
         pod = self._pod_of(host.name)

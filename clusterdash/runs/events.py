@@ -246,6 +246,13 @@ class TimedOut(NamedTuple):
     rank: int | None  # None if it is another launcher's
 
 
+class HostsTakenAway(NamedTuple):
+    """The provider's answer at a round's first trouble. With any such host, the ranks are not to blame."""
+
+    attempt: int
+    reasons: Mapping[str, str]  # by host
+
+
 class StacksTaken(NamedTuple):
     """Of the ranks that still ran after a timeout."""
 
@@ -334,6 +341,7 @@ Event = (
     | HostAdded
     | HostBlamed
     | HostDismissed
+    | HostsTakenAway
     | RendezvousSaved
     | PeersChanged
     | RendezvousChanged

@@ -75,6 +75,7 @@ class RoundState:
         self.stall: events.Stalled | None = None
         self.timed_out_at: float | None = None
         self.stacks_at_timeout: Sequence[StackGroup] | None = None
+        self.taken_away: Mapping[str, str] | None = None  # None until the provider has been asked
         self.stopping_at: float | None = None
         self.cause: events.StopReason | events.Cause = ""  # why it was ended early, if it was
 
@@ -393,6 +394,9 @@ class RunState:
                 self.round.failed |= event.verdict is not None
             case events.TimedOut() if self.round and self.round.attempt == event.attempt:
                 self.round.timed_out_at = self.round.timed_out_at or time
+            case events.HostsTakenAway() if self.round and self.round.attempt == event.attempt:
+                self.round.taken_away = event.reasons
+                self.round.failed |= bool(event.reasons)
             case events.StacksTaken() if self.round and self.round.attempt == event.attempt:
                 self.round.stacks_at_timeout = event.groups
             case events.OutputLost():

@@ -1,6 +1,7 @@
 """--transport kubernetes, against a real cluster. test_transports.py has the conformance suite."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -23,6 +24,16 @@ RESUMES = """
     signal.signal(signal.SIGTERM, save) if "--saves" in sys.argv else save()
     print("resumed from", before)
     time.sleep(0 if before else 600)
+"""
+NEEDS_ITS_PEER = """
+    import socket
+    port = int(os.environ["MASTER_PORT"])
+    peer = socket.create_server(("", port)).accept()[0] if RANK == 0 else socket.socket()
+    while RANK and peer.connect_ex((os.environ["MASTER_ADDR"], port)):
+        time.sleep(0.05)
+    print("ready")
+    peer.recv(1)
+    raise RuntimeError("no signature knows this error")
 """
 WAITS = """
     print("ready")
@@ -163,11 +174,35 @@ def test_a_pod_that_is_deleted_at_once_is_replaced_from_the_last_copy(kube, user
     assert "resumed from 1" in client.stdout and "are lost" in client.stderr
 
 
-def streams(kube):
+def streams(kube, pod=""):
     """The processes on the login host that run `kubectl exec`."""
     pids = subprocess.check_output(["ip", "netns", "pids", f"{kube.lab.directory.name}-head"], text=True).split()
     lines = subprocess.run(["ps", "-ww", "-o", "pid=,args=", "-p", ",".join(pids)], capture_output=True, text=True)
-    return [int(line.split()[0]) for line in lines.stdout.splitlines() if " exec --stdin " in line]
+    return [int(line.split()[0]) for line in lines.stdout.splitlines() if " exec --stdin " in line and pod in line]
+
+
+@pytest.mark.parametrize("how", ["evicted", "deleted"])
+def test_a_lost_pod_is_named_although_its_peers_error_comes_first(kube, user, how):
+    client = user.start(*TWO_PODS, user.script(NEEDS_ITS_PEER))
+    client.expect("ready", 2)
+    (stream,) = streams(kube, name := kube.name("pod-1"))
+    os.kill(stream, signal.SIGSTOP)
+    try:
+        evict(kube, name) if how == "evicted" else kube("delete", "pod", name, "--force", "--grace-period=0")
+        client.expect("stopping the ranks")
+    finally:
+        os.kill(stream, signal.SIGCONT)
+    assert client.wait() == 1 and "pod-1 is gone; stopping the ranks" in client.stderr, client.stderr
+    assert f"host pod-1 was lost, with rank 0: its pod was {how}" in client.stderr, client.stderr
+
+
+def test_all_ranks_are_told_to_stop_as_soon_as_one_pod_is_evicted(kube, user):
+    script = "signal.signal(signal.SIGTERM, lambda *_: print('saving'))\nprint('ready')\ntime.sleep(600)"
+    client = user.start(*TWO_PODS, "--grace", "600", user.script(script))
+    client.expect("ready", 2)
+    evict(kube, kube.name("pod-1"))
+    client.expect("saving", 2)
+    user.run("stop", "--grace", "0")
 
 
 def test_a_broken_stream_restarts_nothing(kube, user):

@@ -19,6 +19,8 @@ def for_failure(snapshot: Snapshot, failed: RoundState, verdict: Verdict | None)
     run, state = snapshot.run, snapshot.rendezvous
     if not verdict or not run.job.elastic or (name := verdict["host"]) not in snapshot.hosts:
         return
+    if failed.taken_away:  # its successor is another machine
+        return
     blamed_already = name in run.blames and run.blames[name][1].round >= failed.number
     # The same error on several hosts is the script's.
     if blamed_already or any((one := failed.member(rank)) and one.host != name for rank in verdict["alike"]):

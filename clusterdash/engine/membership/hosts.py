@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ from clusterdash.runs.store.telemetry import TelemetryRecorder
 from clusterdash.system.directories import agent_tag
 from clusterdash.tasks import cancel, spawn
 from clusterdash.text import PROMPTS
-from clusterdash.transports.base import Prompter
+from clusterdash.transports.base import Prompter, Refused
 
 if TYPE_CHECKING:
     from clusterdash.engine.files.copies import Copies
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from clusterdash.protocol.facts import Readings
 
 _SAY_FETCHING_AFTER = 0.5
+_PROVIDER_PATIENCE = 5.0  # the end of a round waits for its answer
 _BEHIND = 2.5  # seconds. A line that is alone waits up to a heartbeat for its acknowledgement
 
 
@@ -95,6 +97,8 @@ class Hosts(Listener):
                 link.refused,
                 link.other_version,
                 link.transport.signals_every_process,
+                self.fleet.provider.sets_up_slowly,
+                self.fleet.provider.takes_hosts_away,
             )
             for name, link in self.fleet.links.items()
         }
@@ -136,6 +140,18 @@ class Hosts(Listener):
 
     def set_aside(self, name: str, problem: ClusterdashError) -> None:
         self._tell(name, host.Failed(problem, clock.now()))
+
+    async def record_taken_away(self) -> None:
+        live, reasons = self._state.rounds[-1], {}
+        names = [name for name in live.hosts if name in self.ours and live.progress_of(name) != "done"]
+        with contextlib.suppress(Refused, asyncio.TimeoutError):
+            reasons = await asyncio.wait_for(self.fleet.provider.taken_away(names), _PROVIDER_PATIENCE)
+        for name in names:
+            if isinstance(problem := self.ours[name].problem, AgentGone):  # the provider may see its successor by now
+                reasons[name] = str(problem)
+            elif self.ours[name].state == "leaving":
+                reasons.setdefault(name, "its agent was told to end")
+        self._journal.record(events.HostsTakenAway(live.attempt, reasons))
 
     def start_ranks(self, name: str, order: orders.Start) -> asyncio.Future[None]:
         self._tell(name, host.RanksStarted(order["attempt"]))

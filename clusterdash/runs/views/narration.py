@@ -67,6 +67,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
                 return "killing the ranks"
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
             why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
+            if event.reason == "shrink" and (gone := state.round.taken_away):
+                why = f"{fold(gone)} {'are' if len(gone) > 1 else 'is'} gone; "
             if all(rank.is_wrapper for rank in state.round.exits if rank.state == "failed") and state.round.wrappers:
                 why = why.replace("a rank", "the command")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"

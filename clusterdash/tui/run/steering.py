@@ -84,9 +84,9 @@ class Steering:
             )
 
         hosts = [name for name, host in self._state.hosts.items() if host.state != "removed"]
-        roles = self._state.rendezvous.roles
         items = [
-            Item(host, self._state.role_of(host) or self._state.hosts[host].state, functools.partial(ask, host)) for host in hosts
+            Item(host, self._state.role_of(host) or self._state.hosts[host].state, functools.partial(ask, host))
+            for host in hosts
         ]
         self._app.push_screen(Picker("Drain a host", items, start=hosts.index(suggested) if suggested in hosts else 0))
 
