@@ -28,6 +28,19 @@ def build(tmp_path, monkeypatch):
     return build
 
 
+@pytest.mark.parametrize(
+    ("line", "ours", "pods", "gpus"),
+    [
+        ("mpirun -np 8 true", {"nnodes": [2]}, 2, 4),
+        ("mpirun -np 8 true", {"nproc_per_node": 2}, 4, 2),
+        ("deepspeed --elastic_training --num_gpus 2 t.py", {"nnodes": [1, 3]}, 3, 2),
+    ],
+)
+def test_a_launchers_ranks_are_spread_over_the_pods(build, line, ours, pods, gpus):
+    job = build(command=line.split(), **ours)
+    assert (len(job.hosts), container(job)["resources"]["limits"]["nvidia.com/gpu"]) == (pods, gpus)
+
+
 def container(job):
     return job.pods["manifest"]["spec"]["containers"][0]
 

@@ -23,12 +23,26 @@ class Invocation:
         self.defaults: Settings = {}  # what its launcher does unasked; our own options win over these
 
     @property
-    def hosts_are_ours(self) -> bool:
+    def makes_pods(self) -> bool:
+        return self.ours.get("transport") == "kubernetes"
+
+    @property
+    def hosts_are_to_come(self) -> bool:
+        """A scheduler will pick them."""
         submits = (self.ours.get("transport") == "slurm" or "slurm_arg" in self.ours) and (
             "via" in self.ours or not allocation(self.environ)
         )
-        makes_pods = self.ours.get("transport") == "kubernetes"
-        return submits or makes_pods or bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
+        return submits or self.makes_pods
+
+    @property
+    def hosts_are_ours(self) -> bool:
+        return self.hosts_are_to_come or bool(self.ours.keys() & {"hosts", "hostfile", "host_discovery_script"})
+
+    def copy_master(self) -> None:
+        """The ranks would wait for ever at an address that is not the first pod's."""
+        self.copy("master_addr", "master_port")
+        if self.makes_pods and self.settings.pop("master_addr", None):
+            self.say("the master address is not needed: the ranks meet at the first pod")
 
     def copy(self, *same: str, **renamed: str) -> None:
         """Take over flags that mean what one of our options does. `renamed` is ours=theirs."""

@@ -56,7 +56,8 @@ def translate(call: Invocation) -> None:
     given = call.given = {key: value for key, value in call.given.items() if value not in (None, "")}
     if given.keys() & {"include", "exclude"} and given.keys() & {"num_nodes", "num_gpus"}:
         raise InputError("--include and --exclude cannot go with --num_nodes or --num_gpus. Keep one kind.")
-    call.copy("hostfile", "include", "exclude", "master_addr", "master_port", "ssh_port", "no_local_rank", "quiet")
+    call.copy("hostfile", "include", "exclude", "ssh_port", "no_local_rank", "quiet")
+    call.copy_master()
     call.copy(log_dir="enable_each_rank_log")
     call.choose_interpreter()
     call.defaults.update(backend="deepspeed", local_rank_for_programs=True)
@@ -87,8 +88,10 @@ def translate(call: Invocation) -> None:
 
 
 def _elastic(call: Invocation) -> None:
-    hosts = select_hosts({**call.defaults, **call.ours, **call.settings}, call.environ).hosts
-    most = call.given.get("max_elastic_nodes") or call.given.get("num_nodes") or len(hosts)
+    most = call.given.get("max_elastic_nodes") or call.given.get("num_nodes")
+    if not most and call.hosts_are_to_come:
+        most = call.ours.get("nnodes", [1])[-1]
+    most = most or len(select_hosts({**call.defaults, **call.ours, **call.settings}, call.environ).hosts)
     call.settings.update(
         nnodes=values.node_range(f"{call.given.get('min_elastic_nodes') or 1}:{most}"), no_local_rank=True
     )

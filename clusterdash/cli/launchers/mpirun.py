@@ -63,7 +63,8 @@ def translate(call: Invocation) -> None:
     call.defaults["backend"] = "mpi"
     if "host" in given:
         call.settings["hosts"] = ",".join(given["host"])
-    if each := given.get("npernode") or int(given.get("pernode", False)) or _ranks_a_host(given.get("map_by", "slot")):
+    each = given.get("npernode") or int(given.get("pernode", False)) or _ranks_a_host(given.get("map_by", "slot"))
+    if each := each or _even_share(call):
         call.settings["nproc_per_node"] = each
         if "np" in given and given["np"] % each:
             raise InputError(f"-np {given['np']} is not a multiple of {each} ranks a host. Make them agree.")
@@ -77,6 +78,18 @@ def translate(call: Invocation) -> None:
     call.settings["mpi_arg"] = [
         [f"--{name}", *value.split("=", 1)] for name in _PASSED_ON for value in given.get(name.replace("-", "_"), ())
     ]
+
+
+def _even_share(call: Invocation) -> int:
+    """Of -np, for hosts that a scheduler picks, since they have no slots. 0 if our own options do not say."""
+    if not call.hosts_are_to_come or "np" not in call.given:
+        return 0
+    if isinstance(each := call.ours.get("nproc_per_node"), int):
+        return each
+    share, rest = divmod(call.given["np"], hosts := call.ours.get("nnodes", [1])[-1])
+    if rest:
+        raise InputError(f"-np {call.given['np']} is not a multiple of --nnodes {hosts}. Make them agree.")
+    return int(share) if hosts > 1 else 0
 
 
 def _ranks_a_host(policy: str) -> int:

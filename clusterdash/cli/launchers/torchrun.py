@@ -68,12 +68,13 @@ def translate(call: Invocation) -> None:
 
 def _from_one_place(call: Invocation) -> None:
     if call.given.get("node_rank"):
-        raise InputError("with --hosts, clusterdash starts every host. Leave out --node-rank.")
-    if call.given.get("standalone"):
+        raise InputError("clusterdash starts every host from here. Leave out --node-rank.")
+    if call.given.get("standalone") and not call.hosts_are_to_come:
         call.say("--standalone is overridden: the job runs on the hosts that you named")
     if call.given.get("rdzv_endpoint"):
         call.say("--rdzv-endpoint is not needed: all hosts are started from here")
-    call.copy("nnodes", "master_addr", "master_port")
+    call.copy("nnodes")
+    call.copy_master()
 
 
 def _on_each_node(call: Invocation) -> None:
