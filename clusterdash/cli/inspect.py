@@ -19,7 +19,7 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RankState
 from clusterdash.runs.views import files
 from clusterdash.runs.views.narration import describe_slurm_job, final_report, how_far_behind
-from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, table
+from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, plain, table
 
 _LISTED = 20
 
@@ -84,7 +84,9 @@ def status(settings: Settings, words: list[str]) -> int:
         ("logs", run.path),
         *([("files", where)] if (where := files.where(state, run.path)) else []),
     ]
-    print(table(facts), table([("HOST", "ROLE", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
+    print(table(facts))
+    if hosts := _host_rows(run):
+        print("\n" + table([("HOST", "ROLE", "LINK", "RANKS"), *hosts]))
     if state.finished and state.finished.state == "failed":
         print("\n" + final_report(run))
     return 0
@@ -191,6 +193,8 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
         link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
         listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
         remark = f"({rendezvous.reasons[name]})" if role in ("dead", "busy") else ""
+        if role == "pending":
+            remark = f"({plain(run.state.hosts[name].detail)})"
         if name in run.state.hosts and (until := run.state.hosts[name].until) and not run.state.finished:
             remark = f"(waited for, {max(0, until - time.time()):.0f} s more)"
         rows.append(

@@ -38,8 +38,9 @@ class Contact(NamedTuple):
     refused: bool
     other_version: bool
     under_scheduler: bool  # which signals agent and ranks alike when it ends the job
-    sets_up_slowly: bool  # these two are its provider's: see providers/base.py
+    sets_up_slowly: bool  # this and the rest are its provider's: see providers/base.py
     may_be_taken_away: bool
+    waits: str
 
 
 class StoreView(NamedTuple):

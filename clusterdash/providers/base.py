@@ -42,6 +42,7 @@ class Provider:
         self.settings, self.prompter = settings, prompter
         self.say: Callable[[str], None] = lambda text: None  # tells the user, once
         self._transports: dict[str, Transport] = {}
+        self.waits: dict[str, str] = {}  # by host: why its machine has not come yet
         self.owner: Owner | None = None
         self.unreleased: set[str] = set()  # hosts that `release` is to keep; afterwards also those it could not free
 

@@ -99,6 +99,7 @@ class Kubernetes(Provider):
 
     async def give_back(self, host: Host) -> None:
         self._starting.pop(host.name, None)
+        self.waits.pop(host.name, None)
         if self._creating:
             await asyncio.wait([self._creating])
         with contextlib.suppress(Refused):  # it goes at the end, with the others
@@ -302,6 +303,7 @@ class Kubernetes(Provider):
         if problem and self.owner.is_launching():
             problem = self._launch_problem = problem._replace(final=True)
         for name in list(self._starting) if problem and problem.final else [host]:
+            self.waits.pop(name, None)
             if started := self._starting.pop(name, None):
                 started.set_result(problem)
 
@@ -321,6 +323,7 @@ class Kubernetes(Provider):
         for pod in waiting:
             by_reason.setdefault(pod.wait or last_events.get(pod.name) or "it is starting", []).append(pod.host)
         for reason, hosts in by_reason.items():
+            self.waits.update({host: reason for host in hosts if host in self._starting})
             self.say(f"waiting for {fold(hosts)}: {reason}")
         placed = [pod for pod in self._pods.values() if pod.node and not pod.end and not pod.removal]
         if placed and not all(pod.node for pod in waiting) and (limit := self.owner.how_long_it_waits()):

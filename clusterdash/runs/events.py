@@ -20,8 +20,8 @@ Cause = Literal["failure", "shrink", "grow", "request", ""]  # why a round ends
 StopReason = Literal["interrupted", "stopped", "abandoned"]  # why the run does
 Outcome = Literal["succeeded", "failed", "stopped"]
 CopyState = Literal["behind", "whole", "lost", "in the pod"]  # the last two tell of the newest files
-# Unreachable: by us. Suspect: by its peers too. Busy: its GPUs are taken.
-Contact = Literal["connecting", "ready", "busy", "unreachable", "suspect", "lost", "failed", "removed"]
+# Unreachable: by us. Suspect: by its peers too. Busy: its GPUs are taken. Pending: its machine has not come.
+Contact = Literal["pending", "connecting", "ready", "busy", "unreachable", "suspect", "lost", "failed", "removed"]
 
 
 class Created(NamedTuple):

@@ -301,9 +301,9 @@ class RunState:
         return [name for name, host in self.hosts.items() if host.state in states]
 
     def role_of(self, host: str) -> str:
-        """To the rendezvous, any host that cannot take part is dead."""
-        role = self.rendezvous.roles.get(host, "")
-        return "busy" if role == "dead" and host in self.hosts and self.hosts[host].state == "busy" else role
+        """The rendezvous knows no busy or pending hosts: to it they are dead, or not there."""
+        role, shown = self.rendezvous.roles.get(host, ""), self.hosts.get(host)
+        return shown.state if role in ("dead", "") and shown and shown.state in ("busy", "pending") else role
 
     def is_paused(self, rank: RankState) -> bool:
         host = self.hosts.get(rank.host)

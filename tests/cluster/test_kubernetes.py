@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from tests.harness import by_rank, wait_for
 from tests.kube import NAMESPACE, PODS, RESTRICTED, ROLE, TWO_PODS, Kube
-from tests.lab import Lab
+from tests.lab import FRAMEWORKS, FRAMEWORKS_MOUNT, Lab
 
 # Rank 0 counts its starts in a file. With --saves it writes that only when it is told to stop.
 RESUMES = """
@@ -120,6 +121,31 @@ def test_a_function_runs_in_the_image_of_a_template(user):
     user.write("pod.yaml", "spec: {containers: [{image: 'lab/python:1'}]}")
     call = "clusterdash.run(lambda: 7, transport='kubernetes', pod_template='pod.yaml').return_values"
     assert user.shell(sys.executable, "-c", f"import clusterdash; print({call})").stdout == "{0: 7}\n"
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "torchrun --nnodes 2 --nproc-per-node 2 --master-addr head",
+        "deepspeed --num_nodes 2 --num_gpus 2 --master_addr head",
+    ],
+)
+def test_a_launchers_command_line_meets_at_the_first_pod(user, launcher):
+    script = user.script("import socket; print(os.environ['MASTER_ADDR'], socket.gethostbyname(socket.gethostname()))")
+    seen = {
+        rank: lines[0].split() for rank, lines in by_rank(user.run(*PODS, *launcher.split(), script).stdout).items()
+    }
+    assert [seen[rank][0] for rank in range(4)] == [seen[0][1]] * 4 and seen[3][1] != seen[0][1]
+
+
+def test_mpirun_spans_the_pods(user):
+    if not (mpi := FRAMEWORKS / "openmpi5").exists():
+        pytest.skip("the image gets its Open MPI from conda-forge")
+    setup = f"export PATH={mpi}/bin:$PATH LD_LIBRARY_PATH={mpi}/lib"
+    image = "--mount", FRAMEWORKS_MOUNT, "--mount", f"{mpi}:{mpi}:ro", "--setup", setup
+    script = user.script("from mpi4py import MPI; print(os.uname().nodename, MPI.COMM_WORLD.allreduce(1))")
+    done = user.run(*PODS, *image, "--nnodes", "2", "mpirun", "-np", "4", "python3", script)
+    assert by_rank(done.stdout) == {rank: [f"pod-{rank // 2 + 1} 4"] for rank in range(4)}
 
 
 def test_a_stop_keeps_what_the_ranks_save(user):
@@ -301,6 +327,12 @@ def test_a_half_scheduled_job_says_so(user):
     client = user.start(*TWO_PODS, "--nnodes", "4", "true")
     client.expect("3 Insufficient nvidia.com/gpu. For a job without GPUs, add --pod-gpus 0")
     client.expect("holds 3 pods")
+    user.run("stop")
+
+
+def test_status_says_why_a_pod_is_pending(user):
+    user.start(*PODS, "--pod-gpus", "8", "true").expect("waiting for pod-1")
+    wait_for(lambda: re.search(r"pod-1 +pending .*Insufficient nvidia.com/gpu", user.run("status").stdout))
     user.run("stop")
 
 

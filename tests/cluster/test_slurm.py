@@ -323,6 +323,11 @@ class TestSubmitting:
         me.write("go", "")
         assert me.run("attach").stdout.count("ready") == 2
 
+    def test_the_dashboard_says_what_a_pending_job_waits_for(self, cluster, me):
+        terminal = me.terminal(*TWO, "--slurm-arg=--hold", "true")
+        terminal.expect("is pending (JobHeld")
+        assert "Slurm has not picked them yet" in terminal.text and "waiting for the hosts" not in terminal.text
+
     def test_the_job_outlasts_the_dashboard(self, cluster, me):
         terminal = me.terminal(*TWO, "--slurm-arg=--hold", "true")
         terminal.expect("JobHeld")

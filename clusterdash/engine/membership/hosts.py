@@ -99,6 +99,7 @@ class Hosts(Listener):
                 link.transport.signals_every_process,
                 self.fleet.provider.sets_up_slowly,
                 self.fleet.provider.takes_hosts_away,
+                self.fleet.provider.waits.get(name, ""),
             )
             for name, link in self.fleet.links.items()
         }

@@ -150,6 +150,8 @@ def _absence(snapshot: Snapshot, name: str, now: Now) -> str:
 def _describe(snapshot: Snapshot, name: str, all_silent: bool) -> tuple[events.Contact, str]:
     job, host, contact = snapshot.run.job, snapshot.hosts[name], snapshot.contacts[name]
     health = snapshot.memory.observation.health.get(name)
+    if contact.waits and contact.state != "ready":
+        return "pending", contact.waits
     if host.state in ("failed", "retrying"):
         if isinstance(host.problem, GpusTaken):
             return "busy", str(host.problem)

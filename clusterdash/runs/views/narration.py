@@ -139,13 +139,13 @@ def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str
         said.append(f"waiting as spares: {fold(spares)}")
     present = len(rendezvous.named("waiting"))
     more_may_come = state.round or state.job.rdzv_endpoint or state.job.discovers_hosts or rendezvous.named("dead")
-    if event.last_call and more_may_come and not state.hosts_in("connecting"):
+    if event.last_call and more_may_come and not state.hosts_in("connecting", "pending"):
         said.append(f"last call: {event.last_call:.0f} s for more hosts")
     elif (
         event.phase == "gathering"
         and present < event.min_nodes
         and (present or state.round)
-        and not state.hosts_in("connecting")
+        and not state.hosts_in("connecting", "pending")
     ):
         said.append(f"waiting for hosts: {present} of at least {event.min_nodes} are here")
     return "; ".join(said) or None

@@ -18,6 +18,7 @@ from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs.state import RankState, RoundState
 from clusterdash.runs.views.folding import FoldedLog
 from clusterdash.runs.views.lines import START, Choice, Line, Log, Match
+from clusterdash.runs.views.narration import describe_slurm_job
 from clusterdash.text import count, signal_name
 from clusterdash.tui import keys
 from clusterdash.tui.base import dashboard
@@ -344,6 +345,7 @@ class LogArea(Widget, can_focus=True):
         if not shown:
             waiting = self.feed.state.host_wait or "waiting for the hosts"
             waiting = f"waiting for GPUs. {why}" if (why := self.feed.state.waiting_for) else waiting
+            waiting = f"Slurm {describe_slurm_job(self.feed.state)}" if self.feed.state.is_pending else waiting
             pane.placeholder = "no rank was started" if self.feed.state.finished else waiting
         elif rank is not None and not shown.members[rank].ours:
             pane.placeholder = "another launcher runs this rank, and has its log"

@@ -44,7 +44,7 @@ def header(feed: Feed, width: int) -> Row:
     facts.append(fact("round", str(max(state.rendezvous.round, state.round.number if state.round else 0))))
     facts.append(fact("world", f"{len(state.ranks):,}" if state.ranks else "-"))
     facts.append(fact("restarts", f"{state.restarts}/{state.max_restarts}", "warning" if state.restarts else ""))
-    facts.append(fact("hosts", str(len(state.round.hosts) if state.round else len(state.hosts))))
+    facts.append(fact("hosts", str(len(state.round.hosts if state.round else state.hosts) or "-")))
     if state.slurm:
         facts.append(fact("Slurm job", state.slurm.id))
     if width > 110:
@@ -65,7 +65,10 @@ def news(feed: Feed, type_key: str) -> list[Row]:
         rows.append([Span(f"SIGKILL in {max(0, state.kill_at - feed.now):.0f} s ", "warning bold")])
     if state.is_pending and (job := state.slurm):
         start = time.strftime("starts %a %H:%M", time.localtime(job.start)) if job.start else ""
-        rows += [[Span(f"{text} ", "accent bold", "show_events")] for text in (plain(job.reason), start) if text]
+        said = filter(None, (plain(job.reason), start))
+        rows += [[Span(f"{'· ' * bool(at)}{text} ", "accent bold", "show_events")] for at, text in enumerate(said)]
+    if (pending := state.hosts_in("pending")) and not state.finished:
+        rows.append([Span(f"{fold(pending)} pending ", "accent bold", "show_events")])
     if state.waiting_for:
         rows.append([Span("waiting for GPUs ", "accent bold", "show_events")])
     if (ends := state.rendezvous.last_call_ends) and not state.finished:

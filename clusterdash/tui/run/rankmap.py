@@ -48,7 +48,8 @@ class RankMap(Rows, can_focus=False):
                 host.state: self._feed.state.hosts_in(host.state) for host in self._feed.state.hosts.values()
             }
             groups = [[_glyph(state, f" {state}: "), Span(fold(names))] for state, names in hosts_by_state.items()]
-            self._rows = _flow(groups, width, 3)
+            none = "Slurm has not picked them yet" if self._feed.state.is_pending else "none"
+            self._rows = _flow(groups or [[Span(none, "muted")]], width, 3)
         if (height := min(most_rows, max(1, len(self._rows))) + 2) != self.outer_size.height:
             self.styles.height = height
         self._summarise()

@@ -15,7 +15,7 @@ from clusterdash.tui.widgets import Rows, Sheet, boxed
 from clusterdash.tuples import NamedTuple
 
 _PHASES = ("gathering", "preparing", "running", "ending", "closed")
-_ORDER = ("suspect", "dead", "busy", "waiting", "participant", "spare", "connecting", "removed")
+_ORDER = ("suspect", "dead", "busy", "pending", "waiting", "participant", "spare", "connecting", "removed")
 
 
 class HostRole(NamedTuple):
@@ -84,7 +84,7 @@ class RoleTable(Rows):
     def row(self, number: int, width: int) -> Row:
         host = self._listed[number]
         name = [Span(fit(host.name, self._name_width), "bold"), state_span(host.role, 15)]
-        if host.role in ("dead", "busy", "removed"):  # the reason is all that there is to say, and may need the room
+        if host.role in ("dead", "busy", "pending", "removed"):  # the reason is all there is, and may need the room
             return pad([*name, Span(" " * 30 * (width > 110) + host.reason)], width)
         age = self._feed.heartbeat_age(host.name)
         heard = "-" if age is None else f"{age:.1f} s" if age < 100 else duration(age)
@@ -128,6 +128,8 @@ class RendezvousTab(Vertical):
             [Span("hosts ", "muted"), Span(str(present), "bold"), Span(f" of {wanted}   ")],
             [Span("restarts left ", "muted"), Span(f"{left} of {state.max_restarts} ", "bold"), *budget, Span("   ")],
         ]
+        if not rendezvous.max_nodes:  # no engine has run yet
+            del facts[0]
         if rendezvous.last_call_ends and not state.finished:
             facts.insert(
                 0,
