@@ -13,6 +13,7 @@ else:
 
     class _Maker(type):
         def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+            assert "__annotate_func__" not in body, f"{name} needs `from __future__ import annotations`"
             fields = body.get("__annotations__", {})
             made = namedtuple(name, fields, defaults=[body.pop(field) for field in fields if field in body])
             for key, value in body.items():

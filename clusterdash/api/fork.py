@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from clusterdash.helper import call, zygote
+from clusterdash.helper import call, imports, zygote
 from clusterdash.system import directories, processes, sockets
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class ForkServer:
         with sockets.listen(self._directory) as listener:
             sys.stdout.flush()
             sys.stderr.flush()
-            self.pid = os.fork()
+            self.pid = imports.fork_with_threads()
             if not self.pid:
                 status = 1
                 try:

@@ -12,7 +12,8 @@ from clusterdash.text import plain
 _MAX_LINE = 2000
 _NATIVE_FRAME = (
     r"\s*(frame #\d+: |Exception raised from .*most recent call first|<omitting python frames>|#\d+ +\S"
-    r"|(\[\S+\] )?\[ ?\d+\] \S+\[0x|/\S+\(\S*\) ?\[0x|(@|\d+) +0x[0-9a-f]+ )"
+    r"|(\[\S+\] )?\[ ?\d+\] \S+\[0x|/\S+\(\S*\) ?\[0x|(@|\d+) +0x[0-9a-f]+ "
+    r"|Current thread's C stack trace|Binary file .*\[0x|<truncated rest of calls>)"
 )
 
 

@@ -53,8 +53,20 @@ def call(work: Callable[[], object]) -> int:
     return status
 
 
+def _fork_workers() -> None:
+    """The caller's classes came by value, so a worker that is not forked, such as a DataLoader's, cannot import them.
+
+    Only the default changes, to what it was before Python 3.14. `set_start_method` could be called just once.
+    """
+    if sys.platform == "linux":
+        from multiprocessing import context
+
+        vars(context)["_default_context"]._default_context = context.ForkContext()
+
+
 def main(argv: Sequence[str]) -> None:
     def work() -> object:
+        _fork_workers()
         function, arguments = map(load, argv)
         return function(*arguments)
 

@@ -8,6 +8,7 @@ import gc
 import importlib
 import os
 import sys
+import warnings
 
 from clusterdash.helper import call, sitecustomize
 
@@ -42,10 +43,17 @@ def why_not_keep(names: list[str]) -> str | None:
 def can_fork() -> bool:
     if sys.platform == "darwin":  # its system libraries do not survive a fork
         return False
-    if not (child := os.fork()):  # well-behaved thread pools, such as OpenBLAS's, shut down at a fork
+    if not (child := fork_with_threads()):  # well-behaved thread pools, such as OpenBLAS's, shut down at a fork
         os._exit(0)
     os.waitpid(child, 0)
     return len(os.listdir("/proc/self/task")) == 1 and not _has_open("/dev/nvidia-uvm")
+
+
+def fork_with_threads() -> int:
+    """Without Python's warning. With `-W error`, 3.15 raises it in the parent, and the child's pid is lost."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
 
 
 def _has_open(device: str) -> bool:

@@ -117,7 +117,10 @@ def _use_own_code(folder: str) -> None:
     sys.path[:] = map(ours, sys.path)
     for name, module in sys.modules.items():
         if name.startswith("__editable__"):  # setuptools' finder
-            module.MAPPING.update({package: ours(path) for package, path in module.MAPPING.items()})
+            moved = {package: ours(path) for package, path in module.MAPPING.items() if ours(path) != path}
+            module.MAPPING.update(moved)
+            # A multiprocessing worker that is not forked, as none is from Python 3.14 on, inherits only sys.path.
+            sys.path += sorted({os.path.dirname(path) for path in moved.values()} - set(sys.path))
 
 
 def _hook_imports(folder: str) -> None:

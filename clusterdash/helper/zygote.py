@@ -98,8 +98,13 @@ def _become(order: dict[str, Any], fds: list[int], env: dict[str, str], handlers
 
 def _run_as_main(arguments: list[str]) -> None:
     """What `python SCRIPT` or `python -m MODULE` does."""
+    ours = vars(sys.modules["__main__"])
     module = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(module).update(__builtins__=builtins, __annotations__={})
+    if "__mp_main__" in sys.modules:  # where multiprocessing looks for the classes in its workers' results
+        sys.modules["__mp_main__"] = module
+    vars(module)["__builtins__"] = builtins
+    if "__annotations__" in ours:  # before Python 3.14
+        vars(module)["__annotations__"] = {}
     sys.orig_argv = [sys.executable, "-u", *arguments]
     try:
         if arguments[0] == "-m":
@@ -111,10 +116,12 @@ def _run_as_main(arguments: list[str]) -> None:
             path = os.path.join(os.getcwd(), arguments[0])
             sys.argv, sys.path[0] = arguments, os.path.dirname(os.path.realpath(path))
             loader = importlib.machinery.SourceFileLoader("__main__", path)
-            vars(module).update(__file__=path, __cached__=None, __loader__=loader)
+            vars(module).update(__file__=path, __loader__=loader)
+            if "__cached__" in ours:  # before Python 3.15
+                vars(module)["__cached__"] = None
             exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(module))
     except (Exception, KeyboardInterrupt) as error:
         frames = error.__traceback__ and error.__traceback__.tb_next
-        sys.last_value = error
+        vars(sys).update(last_exc=error, last_value=error)
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         sys.exit(1 if isinstance(error, Exception) else 130)

@@ -183,14 +183,17 @@ class _Reader:
 
     def _python(self, text: str, name: str, depth: int) -> None:
         if not re.search(r"\bRANK\b", text):  # else it shares out its work by our usual variables
-            self.imports.update(re.findall(r"(?m)^[ \t]*(?:import|from) +(mlx|torch)(?:_lm|_vlm)?\b", text))
+            self.imports.update(re.findall(r"(?m)^[ \t]*(?:lazy +)?(?:import|from) +(mlx|torch)(?:_lm|_vlm)?\b", text))
         starts_programs = re.search(r"subprocess\.|os\.(system|exec)|torch\.distributed(\.| import )run", text)
         if not starts_programs or re.search(r"LOCAL_RANK|init_process_group", text):  # that is a rank's own script
             return
         import ast
+        import warnings
 
         try:
-            nodes = list(ast.walk(ast.parse(text)))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about the script's style, such as a "\d"
+                nodes = list(ast.walk(ast.parse(text)))
         except (SyntaxError, ValueError, RecursionError):
             return
         for node in nodes:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import by_rank, wait_for
+from tests.lab import FRAMEWORK_PYTHON
 
 TWO = "--sync", "--hosts", "node1,node2"
 RESTARTS = "--max-restarts", "2", "--grace", "0.1"
@@ -271,3 +272,19 @@ class TestPull:
         user.run("pull")
         assert (user.cwd / "model").exists() and user.status()["state"] == "running"
         user.run("stop")
+
+
+def test_a_ranks_worker_imports_an_editable_install_from_the_runs_own_code(user):
+    user.write("pyproject.toml", "[project]\nname = 'model'\nversion = '0'\n[tool.setuptools]\npackages = ['model']")
+    user.write("model/__init__.py", "")
+    env = user.cwd.parent / "env"
+    user.shell(FRAMEWORK_PYTHON, "-m", "venv", "--without-pip", env)
+    user.shell(FRAMEWORK_PYTHON, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--prefix", env, "-e.")
+    script = """
+        import model, multiprocessing
+        def where(): return model.__file__
+        if __name__ == "__main__":
+            with multiprocessing.Pool(1) as pool:
+                assert os.path.samefile(pool.apply(where), "model/__init__.py")
+    """
+    user.run("--sync", "--python", f"{env}/bin/python", user.script(script, "tools/train.py"))

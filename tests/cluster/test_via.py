@@ -1,15 +1,19 @@
 """--via on real hosts that cannot log in to each other, with the launching machine coming and going."""
 
+import io
 import os
 import signal
 import subprocess
+import tarfile
+import textwrap
 import time
 
 import pytest
 
+from clusterdash.engine.via import line as via_line
 from tests.cluster.test_transports import demand_a_password
 from tests.harness import wait_for
-from tests.lab import OLD_PYTHON
+from tests.lab import OLD_PYTHON, OLDEST_ENGINE_PYTHON
 
 ELASTIC = "--hosts", "node[1-3]", "--nnodes", "2:3", "--heartbeat-timeout", "2"
 # Each start leaves a file, which can be seen while the launching machine is off.
@@ -158,6 +162,36 @@ def test_hosts_with_only_python_3_9_can_take_part(lab, user):
     assert (
         "3.9" in user.run("--via", "node1", "--hosts", "node[1-2]", "--python", str(OLD_PYTHON), "python", "-V").stdout
     )
+
+
+@pytest.mark.skipif(not OLDEST_ENGINE_PYTHON.exists(), reason="needs Python 3.10")
+def test_the_engine_runs_on_python_3_10(lab, user):
+    options = "--python", str(OLDEST_ENGINE_PYTHON), "--notify", f"cat >>{user.cwd}/told"
+    user.run("--detach", "--via", "node1", *ELASTIC, *options, "job.py")
+    started(user, 0, 3)
+    engine = next(command for command in lab.processes("node1").values() if "clusterdash-engine" in command)
+    assert engine.startswith(str(OLDEST_ENGINE_PYTHON)) and "at job.py" in user.run("stacks").stdout
+    user.write("fail-0", "")
+    started(user, 1, 3)
+    assert "round 1 size 3" in finish(lab, user).stdout and (user.cwd / "told").read_text()
+
+
+@pytest.mark.skipif(not OLDEST_ENGINE_PYTHON.exists(), reason="needs Python 3.10")
+def test_python_3_10_can_import_all_of_the_engine(user):
+    """Also the modules that only a rare event loads, and with no other packages than those that are sent."""
+    with tarfile.open(fileobj=io.BytesIO(via_line._archive())) as archive:
+        archive.extractall(user.cwd, filter="data")
+    script = """
+        import importlib, pathlib
+        for path in pathlib.Path("clusterdash").rglob("*.py"):
+            try:
+                importlib.import_module(".".join(path.with_suffix("").parts))
+            except ModuleNotFoundError as error:
+                print(error.name)
+        import pynvml, yaml
+    """
+    missing = user.shell(OLDEST_ENGINE_PYTHON, "-S", user.write("imports.py", textwrap.dedent(script))).stdout
+    assert set(missing.split()) <= {"cryptography", "paramiko", "pathspec", "ray"}  # for the launching machine
 
 
 def test_a_login_key_stays_on_the_laptop(lab, user):

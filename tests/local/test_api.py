@@ -12,7 +12,7 @@ from clusterdash import Std
 from tests.harness import alive, wait_for
 
 START_METHODS = ["spawn", "forkserver", "fork"]
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("error:.*use of fork:DeprecationWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -155,3 +155,19 @@ def test_a_child_that_the_function_forks_does_not_answer_for_it(user):
         print(clusterdash.run(work).return_values)
     """
     assert user.shell(sys.executable, user.write("caller.py", caller)).stdout == "{0: 'parent'}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are not forked")
+def test_a_worker_process_can_use_a_class_of_the_calling_script(user):
+    script = user.script("""
+        import clusterdash, multiprocessing
+        class Data:
+            def load(self): sys.exit(7)
+        def work():
+            worker = multiprocessing.Process(target=Data().load)
+            worker.start()
+            worker.join()
+            return worker.exitcode
+        print(clusterdash.run(work).return_values)
+    """)
+    assert user.shell(sys.executable, script).stdout == "{0: 7}\n"

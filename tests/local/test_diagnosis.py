@@ -212,7 +212,12 @@ def test_what_only_looks_hopeless_is_restarted(user, text):
     assert user.status()["restarts"] == 1
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="it has no exception groups")
+def test_a_crash_behind_a_shell_script_shows_the_python_stack(user):
+    user.script("import ctypes\nctypes.string_at(0)")
+    user.run("sh", "-c", f"{sys.executable} -X faulthandler job.py || exit 1", status=1)
+    assert 'job.py", line 4' in user.status()["verdict"]["traceback"]
+
+
 def test_an_exception_group_is_a_traceback(user):
     user.run(user.script("raise ExceptionGroup('workers', [ValueError('inner')])"), status=1)
     verdict = user.status()["verdict"]

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere ranks
 
 SELF_PORTRAIT = """
     import atexit, json, multiprocessing, random, threading
-    def square(n): return n * n
+    class Square(int): pass
+    def square(n): return Square(n * n)
     if __name__ == "__main__":
         atexit.register(print, "atexit ran")
         threading.Thread(target=lambda: (threading.main_thread().join(), print("thread joined"))).start()
@@ -30,8 +31,8 @@ SELF_PORTRAIT = """
 def cold_and_warm(request, new_user):
     user = new_user()
     user.script(SELF_PORTRAIT)
-    command = (*request.param.split(), "x")
-    return [user.run("--nproc-per-node", "2", *options, *command) for options in ((), ("--preload", "decimal"))]
+    command, preload = (*request.param.split(), "x"), ("--preload", "decimal,multiprocessing")
+    return [user.run("--nproc-per-node", "2", *options, *command) for options in ((), preload)]
 
 
 def test_a_rank_cannot_tell(cold_and_warm):
@@ -63,6 +64,12 @@ def test_each_attempt_runs_fresh_code_and_gives_its_status(user):
     script = user.script("import part\nopen('part.py', 'w').write('STATUS = 42 # new')\nsys.exit(part.STATUS or 1 / 0)")
     user.run("--preload", "decimal", "--max-restarts", "1", script, status=42)
     assert user.status()["restarts"] == 1
+
+
+def test_an_import_may_start_a_thread_when_warnings_are_errors(user):
+    user.write("site-packages/busy.py", "import threading as t\nt.Thread(target=t.Event().wait, daemon=True).start()")
+    env = "--env", "PYTHONWARNINGS=error::DeprecationWarning", "--env", f"PYTHONPATH={user.cwd}/site-packages"
+    assert user.run("--preload", "busy", *env, user.script("print('ran')")).stdout == "[0] ran\n"
 
 
 def test_tracebacks_start_in_the_users_code(user):

@@ -82,7 +82,13 @@ def test_node_variables(read, text, once_a_host):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_mlx"), [("import mlx.core as mx", True), ("import torch\nimport mlx.core", False), ("mlx = 1", False)]
+    ("text", "is_mlx"),
+    [
+        ("import mlx.core as mx", True),
+        ("lazy import mlx.core as mx", True),
+        ("import torch\nimport mlx.core", False),
+        ("mlx = 1", False),
+    ],
 )
 def test_an_mlx_program(read, text, is_mlx):
     assert read("", "python t.py", t_py=text)["mlx"] == is_mlx
@@ -103,3 +109,7 @@ def test_a_script_that_looks_for_a_checkpoint(read, text, seeks):
 
 def test_scripts_and_variables_that_refer_to_themselves_end(read):
     assert read('A="$A $B"; B="$A $A"; A="$B"\n$A\nbash train.sh\n' * 200)["launcher"] == ""
+
+
+def test_python_does_not_warn_about_a_script_that_is_only_read(read, recwarn):
+    assert read("", "python t.py", t_py=r"os.system('torchrun t.py \d')")["launcher"] and not recwarn
