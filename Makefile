@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# .python-version names the newest Python that Ray has a build for. All but the Ray tests also run on a newer one.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 WORKERS ?= 3
 

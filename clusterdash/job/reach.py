@@ -81,7 +81,8 @@ def checked(job: Job, environ: Mapping[str, str]) -> Job:
 
         if not find_spec("ray"):
             raise InputError(
-                "--transport ray needs Ray beside clusterdash, in the cluster's version. Install the extra `ray`."
+                "--transport ray needs Ray beside clusterdash, in the cluster's version. "
+                "Install the extra `ray`, with a Python that Ray has a build for."
             )
     if job.image and job.transport != "kubernetes":
         job = _for_containers(job)

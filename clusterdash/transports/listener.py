@@ -62,9 +62,9 @@ class Listener(Transport):
         attempts = [asyncio.ensure_future(self._dial(ip, address)) for ip in ips]
         refused = False
         try:
-            for attempt in asyncio.as_completed(attempts, timeout=_DIAL_PATIENCE):
+            for next_done in asyncio.as_completed(attempts, timeout=_DIAL_PATIENCE):
                 try:
-                    secure = await attempt
+                    secure = await next_done
                     await _when_ready(secure, functools.partial(secure.send, json.dumps(request).encode()))
                     return _Relayed(secure)
                 except (OSError, ValueError, asyncio.TimeoutError) as error:

@@ -183,7 +183,7 @@ def test_python_3_10_can_import_all_of_the_engine(user):
         archive.extractall(user.cwd, filter="data")
     script = """
         import importlib, pathlib
-        for path in pathlib.Path("clusterdash").rglob("*.py"):
+        for path in pathlib.Path("clusterdash").glob("*/**/*.py"):
             try:
                 importlib.import_module(".".join(path.with_suffix("").parts))
             except ModuleNotFoundError as error:

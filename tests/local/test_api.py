@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 
@@ -159,8 +160,8 @@ def test_a_child_that_the_function_forks_does_not_answer_for_it(user):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are not forked")
 def test_a_worker_process_can_use_a_class_of_the_calling_script(user):
-    script = user.script("""
-        import clusterdash, multiprocessing
+    script = """
+        import clusterdash, multiprocessing, sys
         class Data:
             def load(self): sys.exit(7)
         def work():
@@ -169,5 +170,5 @@ def test_a_worker_process_can_use_a_class_of_the_calling_script(user):
             worker.join()
             return worker.exitcode
         print(clusterdash.run(work).return_values)
-    """)
-    assert user.shell(sys.executable, script).stdout == "{0: 7}\n"
+    """
+    assert user.shell(sys.executable, "-c", textwrap.dedent(script)).stdout == "{0: 7}\n"

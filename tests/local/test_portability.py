@@ -62,7 +62,7 @@ def pythons(minor):
     return next(filter(os.path.exists, candidates), None) or pytest.skip(f"there is no Python 3.{minor}")
 
 
-@pytest.mark.parametrize("minor", [8, 9, 13])
+@pytest.mark.parametrize("minor", [8, 9, 13, 15])
 def test_hosts_with_another_python(user, minor):
     """With 3.8 the job runs on it, and the agent on the next Python that the host has."""
     options = ("--python", pythons(minor), *TWO_ELASTIC_HOSTS, "--cwd", str(user.cwd))

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.harness import by_rank
+from tests.local.test_portability import pythons
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere ranks are not forked")
 
@@ -27,11 +28,13 @@ SELF_PORTRAIT = """
 """
 
 
-@pytest.fixture(scope="module", params=["job.py", "-m job"])
+@pytest.fixture(scope="module", params=[("job.py", None), ("-m job", None), ("job.py", 9), ("job.py", 15)], ids=str)
 def cold_and_warm(request, new_user):
     user = new_user()
     user.script(SELF_PORTRAIT)
-    command, preload = (*request.param.split(), "x"), ("--preload", "decimal,multiprocessing")
+    program, minor = request.param
+    command = ("--python", pythons(minor) if minor else sys.executable, *program.split(), "x")
+    preload = "--preload", "decimal,multiprocessing"
     return [user.run("--nproc-per-node", "2", *options, *command) for options in ((), preload)]
 
 

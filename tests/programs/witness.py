@@ -39,7 +39,7 @@ def receive(peer):
             if data := peer.recv(1):
                 return data
             raise ConnectionError("Connection closed by peer")
-        except socket.timeout:  # noqa: UP041  (hosts may have Python 3.9)
+        except socket.timeout:
             say("waiting")  # a blocked rank is still a live one
 
 

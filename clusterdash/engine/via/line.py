@@ -21,7 +21,7 @@ from clusterdash.providers.base import Provider
 from clusterdash.transports.base import Refused
 
 _SILENCE = 8.0
-_NOT_SENT = ("__pycache__", "api", "cli", "demo", "themes", "tui")
+_NOT_SENT = ("__pycache__", "api", "cli", "console", "demo", "themes", "top", "tui")
 
 
 class GatewayRefusal(HostError):
