@@ -31,6 +31,10 @@ FLAGS = [
     needless("run-path", "", "each rank runs the script in an interpreter of its own"),
     needless("start-method", "NAME", "as in torchrun, it does not apply to scripts"),
     needless("monitor-interval", "S", "exits are noticed at once"),
+    needless("log-line-prefix-template", "TEXT", "each line is labelled with its rank"),
+    # Not our option of that name, which fails the job. At torchrun's, a finished host just leaves.
+    needless("exit-barrier-timeout", "S", "the job goes on until its last rank has finished"),
+    refused("print-completion", "Use `clusterdash completion`."),
     only("signals-to-handle", _SIGNALS, "SIGTERM and SIGINT stop the job; SIGUSR1 and SIGUSR2 are passed on."),
     only("event-log-handler", ["null"], "Read events.jsonl in the run directory."),
     only("logs-specs", ["default"], "Logs have one layout; choose its place with --log-dir."),
