@@ -183,9 +183,11 @@ def test_python_3_10_can_import_all_of_the_engine(user):
         archive.extractall(user.cwd, filter="data")
     script = """
         import importlib, pathlib
-        for path in pathlib.Path("clusterdash").glob("*/**/*.py"):
+        for path in pathlib.Path("clusterdash").rglob("*.py"):
             try:
-                importlib.import_module(".".join(path.with_suffix("").parts))
+                compile(path.read_bytes(), path, "exec")
+                if not str(path).endswith(("__main__.py", "boot.py", "batch.py", "notify/main.py")):  # programs
+                    importlib.import_module(".".join(path.with_suffix("").parts))
             except ModuleNotFoundError as error:
                 print(error.name)
         import pynvml, yaml
