@@ -94,7 +94,12 @@ def test_a_rank_in_a_debugger_is_named_and_not_taken_for_hung(user):
 
 
 def test_os_system_can_still_be_sent_to_a_pool(user):
-    user.run(user.script("import multiprocessing; assert multiprocessing.Pool(1).map(os.system, ['true']) == [0]"))
+    script = """
+        import multiprocessing
+        if __name__ == "__main__":
+            assert multiprocessing.Pool(1).map(os.system, ["true"]) == [0]
+    """
+    user.run(user.script(script))
 
 
 def test_a_launcher_that_is_never_reached_does_not_drop_the_ranks_that_were_asked_for(user):
