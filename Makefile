@@ -38,7 +38,7 @@ screenshots: $(BIN)/pytest frameworks
 	$(BIN)/python -m screenshots.make
 
 frameworks:
-	tests/tools/install-frameworks
+	PYTHON=$(PYTHON) tests/tools/install-frameworks
 
 lock: $(BIN)/pytest
 	$(BIN)/pip freeze --exclude-editable > requirements.lock

@@ -34,6 +34,7 @@ def call(work: Callable[[], object]) -> int:
     import cloudpickle  # the caller's own copy: it lies beside this script
 
     os.set_inheritable(_RESULT_FD, False)
+    _fork_workers()
     status, outcome, rank = 0, None, os.getpid()
     try:
         outcome = cloudpickle.dumps(work())
@@ -66,7 +67,6 @@ def _fork_workers() -> None:
 
 def main(argv: Sequence[str]) -> None:
     def work() -> object:
-        _fork_workers()
         function, arguments = map(load, argv)
         return function(*arguments)
 
