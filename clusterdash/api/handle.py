@@ -1,7 +1,5 @@
 """A started run, as the calling program holds it."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

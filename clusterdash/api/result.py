@@ -1,7 +1,5 @@
 """What became of a run."""
 
-from __future__ import annotations
-
 import pickle
 from dataclasses import dataclass, field
 from pathlib import Path

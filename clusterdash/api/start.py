@@ -1,7 +1,5 @@
 """`launch` and `run`: from Python arguments to a job."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys

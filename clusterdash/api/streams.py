@@ -1,7 +1,5 @@
 """Which of the ranks' streams reach the calling program's console."""
 
-from __future__ import annotations
-
 import codecs
 import enum
 import sys
@@ -56,5 +54,5 @@ class PythonStreams(Terminal):
             stream.flush()
         except UnicodeError:
             stream.write(data.decode("ascii", "backslashreplace"))
-        except (OSError, ValueError, AttributeError):
+        except OSError, ValueError, AttributeError:
             self.closed.add(fd)

@@ -1,7 +1,5 @@
 """Telling a subcommand from a job."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Sequence
 

@@ -3,8 +3,6 @@
 Not argparse: it refuses values that start with a dash, and looks into the script's own arguments.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from clusterdash.errors import InputError, did_you_mean

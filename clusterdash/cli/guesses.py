@@ -1,7 +1,5 @@
 """Words that were meant as a subcommand, and must not start a job."""
 
-from __future__ import annotations
-
 import os
 
 from clusterdash.cli import commands, launchers

@@ -1,7 +1,5 @@
 """clusterdash hosts"""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """clusterdash clean and completion"""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

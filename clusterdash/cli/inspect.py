@@ -1,7 +1,5 @@
 """clusterdash ls, status and metrics"""
 
-from __future__ import annotations
-
 import gc
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Launching a job."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

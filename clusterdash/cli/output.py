@@ -1,7 +1,5 @@
 """What the subcommands print."""
 
-from __future__ import annotations
-
 import json
 import sys
 

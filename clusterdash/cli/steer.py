@@ -1,7 +1,5 @@
 """clusterdash stop and scale"""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """With one launcher a host, the same command again takes over the ranks that a killed launcher left running."""
 
-from __future__ import annotations
-
 from clusterdash.errors import InputError
 from clusterdash.job.model import Job
 from clusterdash.job.secrets import public_part

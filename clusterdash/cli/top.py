@@ -47,7 +47,7 @@ async def _print_hosts(watcher: Watcher, news: asyncio.Event) -> None:
     waiting = list(watcher.machines)
     while waiting:
         in_order = False
-        with contextlib.suppress(asyncio.TimeoutError):
+        with contextlib.suppress(TimeoutError):
             in_order = await asyncio.wait_for(news.wait(), _IN_ORDER_FOR)
         news.clear()
         for label in list(waiting):

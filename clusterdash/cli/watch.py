@@ -1,7 +1,5 @@
 """clusterdash attach and logs, and the watching that follows a launch."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

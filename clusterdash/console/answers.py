@@ -1,7 +1,5 @@
 """Printing what hosts answer to one command. Output is held for a moment, so that equal answers fold."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 

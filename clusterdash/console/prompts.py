@@ -21,7 +21,7 @@ def ask(kind: PromptKind, text: str) -> str | None:
             if kind == "confirm" or os.environ.get("CI") or not in_foreground(terminal.fileno()):
                 return None
         return getpass.getpass(plain(text).rstrip() + " ")
-    except (OSError, EOFError):
+    except OSError, EOFError:
         return None
 
 

@@ -1,7 +1,5 @@
 """A headless client's main loop: print, pass on input and signals, and end with the job's status."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time

@@ -1,7 +1,5 @@
 """Writing to stdout and stderr, whatever they are: a terminal, a pipe that closes, a disk that fills."""
 
-from __future__ import annotations
-
 import os
 import re
 import select

@@ -5,8 +5,6 @@ data, gradients are averaged over sockets at every step, and so all ranks end wi
 Part of the way through, the last rank kills itself; the next round goes on from the last checkpoint.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

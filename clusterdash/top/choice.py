@@ -96,7 +96,7 @@ def _remembered() -> Settings:
     try:
         kept = json.loads(read_text(config_path("top.json"), "list of hosts"))
         return {key: _parse(key, kept[key]) for key in REACHING if key in kept}
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return {}
 
 

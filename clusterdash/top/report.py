@@ -1,7 +1,5 @@
 """The picture as text and as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from clusterdash.hosts.names import fold

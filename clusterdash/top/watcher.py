@@ -1,7 +1,5 @@
 """Asking each host for its survey, once or again and again. No host waits for another."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 from collections.abc import Callable
@@ -71,7 +69,7 @@ class Watcher(Listener):
             try:
                 await link.connect()
                 await asyncio.wait_for(self._survey(link), 2 * _SILENCE if self._once else None)
-            except (ClusterdashError, asyncio.TimeoutError) as error:
+            except (TimeoutError, ClusterdashError) as error:
                 wait = _RETRIES[0] if link.directory else min(2 * wait, _RETRIES[1])
                 refused = isinstance(error, Refused) and error.refusal.final
                 self._show(self.machines[label].out_of_reach(str(error) or "the login worked, but it did not answer"))

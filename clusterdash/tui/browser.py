@@ -1,7 +1,5 @@
 """Earlier and live runs: to open, replay or run again."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from textual.app import ComposeResult

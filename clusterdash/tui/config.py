@@ -1,7 +1,5 @@
 """The user's own files: the chosen theme, keys, and themes of their own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

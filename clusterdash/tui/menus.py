@@ -1,7 +1,5 @@
 """Help, the command palette and the choice of theme."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 

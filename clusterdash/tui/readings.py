@@ -1,7 +1,5 @@
 """How readings of hosts and GPUs are written, in a run's GPU tab and in `top`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

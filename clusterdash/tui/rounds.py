@@ -1,7 +1,5 @@
 """How a round went, in words."""
 
-from __future__ import annotations
-
 from clusterdash.runs.state import RoundState
 
 _CAUSES = {"failure": "a rank failed", "shrink": "a host left", "grow": "a host joined", "request": "restart asked for"}

@@ -1,7 +1,5 @@
 """Themes are YAML files: ours in themes/, and the user's own beside their other settings."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 

@@ -1,9 +1,7 @@
 """The two widgets that most of the dashboard is made of: a clickable line, and rows drawn on demand."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from rich.style import Style as RichStyle
@@ -21,7 +19,6 @@ from clusterdash.tui import keys
 from clusterdash.tui.base import dashboard
 from clusterdash.tui.paint import Palette, Row, Span, one_line, span_at
 
-W = TypeVar("W", bound=Widget)
 # What each widget was last given, since setting a title repaints it.
 _titles: WeakKeyDictionary[Widget, tuple[Row, Row, Palette]] = WeakKeyDictionary()
 
@@ -234,7 +231,7 @@ class Sheet(Rows):
         return self._rows
 
 
-def boxed(widget: W, title: str) -> W:
+def boxed[W: Widget](widget: W, title: str) -> W:
     widget.add_class("box")
     widget.border_title = Content.styled(title, "bold $foreground")
     return widget

@@ -37,7 +37,7 @@ def ask(port, context, path):
         with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 30)) as connection:
             connection.sendall(json.dumps([path]).encode() + b"\n")
             return connection.makefile("rb").read(9)
-    except (ssl.SSLError, ConnectionError):
+    except ssl.SSLError, ConnectionError:
         return b""
 
 

@@ -1,7 +1,5 @@
 """Other launchers' command lines, translated into our own settings. None of those programs is needed."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import re

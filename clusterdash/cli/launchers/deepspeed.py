@@ -1,7 +1,5 @@
 """deepspeed's command line."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

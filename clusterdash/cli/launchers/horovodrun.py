@@ -1,7 +1,5 @@
 """horovodrun's command line."""
 
-from __future__ import annotations
-
 from clusterdash.cli.launchers.base import Invocation, Launcher, like, needless, refused
 from clusterdash.errors import InputError
 from clusterdash.hosts.model import MAX_RANKS

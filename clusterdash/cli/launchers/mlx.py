@@ -1,7 +1,5 @@
 """mlx.launch's command line."""
 
-from __future__ import annotations
-
 import os
 
 from clusterdash.cli import flags

@@ -1,7 +1,5 @@
 """mpirun's command line, as Open MPI and MPICH spell it."""
 
-from __future__ import annotations
-
 import re
 
 from clusterdash.cli.launchers.base import Invocation, Launcher, like, needless, refused

@@ -1,7 +1,5 @@
 """torchrun's command line."""
 
-from __future__ import annotations
-
 import re
 
 from clusterdash.cli.launchers.base import Invocation, Launcher, like, needless, only, refused

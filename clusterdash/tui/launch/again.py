@@ -1,7 +1,5 @@
 """Running a job again. A run directory holds no values of variables, so those may have to be given anew."""
 
-from __future__ import annotations
-
 import os
 
 from clusterdash.errors import InputError

@@ -1,7 +1,5 @@
 """The hostfile as text: highlighting, errors at their line, and opening and saving."""
 
-from __future__ import annotations
-
 import functools
 import glob
 import os

@@ -1,7 +1,5 @@
 """The backend list and the job's fields, all made from the table of options."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from typing import ClassVar

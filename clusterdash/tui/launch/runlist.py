@@ -1,7 +1,5 @@
 """The list of runs that the launch screen and the browser both show."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shlex

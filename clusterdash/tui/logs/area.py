@@ -1,7 +1,5 @@
 """The Logs tab: as many panes as fit, and the keys that act on them."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import time

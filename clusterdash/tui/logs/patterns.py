@@ -1,7 +1,5 @@
 """The user's regular expressions."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import signal

@@ -1,7 +1,5 @@
 """The Charts tab: the numbers that ranks print."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -1,7 +1,5 @@
 """The GPUs tab: every host's load, and under it each of its GPUs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from clusterdash.runs.telemetry import LATE

@@ -1,7 +1,5 @@
 """The lines that answer "is it healthy?"."""
 
-from __future__ import annotations
-
 import time
 
 from clusterdash.hosts.names import fold

@@ -1,7 +1,5 @@
 """One series, drawn in Braille dots."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

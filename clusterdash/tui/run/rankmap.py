@@ -1,7 +1,5 @@
 """One cell a rank, grouped by host."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from clusterdash.hosts.names import fold

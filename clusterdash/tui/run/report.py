@@ -1,7 +1,5 @@
 """How the run ended, above the logs."""
 
-from __future__ import annotations
-
 from clusterdash.runs.views.narration import final_report
 from clusterdash.tui.base import dashboard
 from clusterdash.tui.feed import Feed, Replay

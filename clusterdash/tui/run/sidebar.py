@@ -1,7 +1,5 @@
 """What happened so far, as a tab; and for wide terminals a digest of all tabs beside the logs."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 

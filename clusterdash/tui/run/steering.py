@@ -1,7 +1,5 @@
 """Actions that change a job. Each that destroys something says what, and asks."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """The top of the screen: the totals, the free GPUs by host, and use by user."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The GPUs tab: each host, and under it its GPUs with whoever holds them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """How GPUs, users and processes are written on this screen."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from rich.cells import cell_len, set_cell_size

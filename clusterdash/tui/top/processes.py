@@ -1,7 +1,5 @@
 """The tabs for processes and for jobs, and the page with all that is known of some processes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 

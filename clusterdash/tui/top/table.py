@@ -1,15 +1,12 @@
 """What the three tables share: sorting, filtering, and a cursor that stays on its row while others come and go."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from clusterdash.top.picture import Gpu, Machine, Process
 from clusterdash.tui.paint import Row, Span, pad
 from clusterdash.tui.widgets import Rows, set_titles
 
-Entry = TypeVar("Entry")
 ROOMY = 130
 
 
@@ -35,7 +32,7 @@ class View:
         return all((word.removeprefix("!") in text) != word.startswith("!") for word in self.filter.lower().split())
 
 
-class Table(Rows, Generic[Entry]):
+class Table[Entry](Rows):
     has_cursor = has_heading = True
     title: ClassVar[str]
     orders: ClassVar[dict[str, Callable[[Any], Any]]]  # sort keys by name; the first is the default
