@@ -179,7 +179,7 @@ def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user, pods):
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 0, client.stderr
     assert client.stdout.count("resumed from 1") == pods and "was evicted" in client.stderr
-    assert "the host restarted" not in client.stderr
+    assert "the host restarted" not in client.stderr and "round 1 (restarts: 1 of 1)" in client.stderr, client.stderr
 
 
 def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint(kube, user):

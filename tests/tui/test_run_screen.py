@@ -59,6 +59,17 @@ def test_the_reason_why_a_host_has_not_come_stays_on_the_screen():
     watch(made, scenario, size=(80, 24))
 
 
+def test_a_launchs_notices_do_not_pile_up_on_a_small_screen():
+    made = recordings.Recording("runs", "pending", ["pod-1"], 8)
+
+    async def scenario(ui):
+        made.emit(events.Notice("one"), events.Notice("two"))
+        await ui.settle()
+        assert ui.messages == "two"
+
+    watch(made, scenario, size=(80, 24))
+
+
 def test_a_host_is_added_only_once_its_name_is_valid():
     async def scenario(ui):
         await ui.press("+")

@@ -142,6 +142,8 @@ def _absence(snapshot: Snapshot, name: str, now: Now) -> str:
         return "it was removed"
     if host.state in ("failed", "retrying"):
         return str(host.problem)
+    if run.live_round and host.attempt is None and (why := (run.live_round.taken_away or {}).get(name)):
+        return why  # its agent may last a moment longer, but the next round must not count on it
     if cooldown := blame.cooldown(run, name, now):
         return cooldown
     return "its launcher was stopped" if run.stop_requested and snapshot.store else ""

@@ -63,8 +63,8 @@ def news(feed: Feed, type_key: str) -> list[Row]:
         rows.append([Span(f"SIGKILL in {max(0, state.kill_at - feed.now):.0f} s ", "warning bold")])
     if state.is_pending and (job := state.slurm):
         start = time.strftime("starts %a %H:%M", time.localtime(job.start)) if job.start else ""
-        said = filter(None, (plain(job.reason), start))
-        rows += [[Span(f"{'· ' * bool(at)}{text} ", "accent bold", "show_events")] for at, text in enumerate(said)]
+        reason = plain(job.reason) + "," * bool(job.reason and start)
+        rows += [[Span(f"{text} ", "accent bold", "show_events")] for text in (reason, start) if text]
     if (pending := state.hosts_in("pending")) and not state.finished:
         rows.append([Span(f"{fold(pending)} pending ", "accent bold", "show_events")])
     if state.waiting_for:

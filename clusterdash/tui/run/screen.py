@@ -61,6 +61,7 @@ _FURTHER_HINTS = [
     "browse",
     "cluster",
 ]
+_ROOM_FOR_NOTICES = 40  # rows
 
 
 class RunScreen(Screen[None]):
@@ -120,6 +121,9 @@ class RunScreen(Screen[None]):
         app = dashboard(self)
         with app.complaining():
             self.feed.poll()
+        if self.feed.notices and not self.feed.state.round and self.size.height < _ROOM_FOR_NOTICES:
+            app.clear_notifications()  # a launch says so much that it would hide why it waits
+            del self.feed.notices[:-1]
         while self.feed.notices:
             app.say(self.feed.notices.pop(0))
         if self.feed.rings:
