@@ -102,6 +102,7 @@ def metrics(settings: Settings, words: list[str]) -> int:
 
 def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
     condition, state = run.condition(), run.state
+    known = dict.fromkeys([*state.rendezvous.roles, *state.hosts])
     return {
         "id": state.id,
         "name": state.name,
@@ -135,7 +136,7 @@ def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
         "gpus": state.picked_gpus,
         "waiting_until": {name: host.until for name, host in state.hosts.items() if host.until and not state.finished},
         "output_behind": state.behind and state.behind._asdict(),
-        "dead": state.rendezvous.named("dead"),
+        **{role: [name for name in known if state.role_of(name) == role] for role in ("dead", "busy", "pending")},
         "restarts": state.restarts,
         "verdict": state.verdict,
         "stall": state.stall,
@@ -190,8 +191,8 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
     for name in dict.fromkeys([*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]):
         link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
         listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
-        remark = f"({rendezvous.reasons[name]})" if role in ("dead", "busy") else ""
-        if role == "pending":
+        remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""
+        if role in ("busy", "pending"):
             remark = f"({plain(run.state.hosts[name].detail)})"
         if name in run.state.hosts and (until := run.state.hosts[name].until) and not run.state.finished:
             remark = f"(waited for, {max(0, until - time.time()):.0f} s more)"

@@ -10,6 +10,7 @@ from clusterdash.diagnosis import missing_files, signatures, stacks
 from clusterdash.diagnosis.signatures import Signature
 from clusterdash.diagnosis.suspects import (
     BYSTANDER,
+    FAILED_AS_STOPPED,
     LEFT_EARLY,
     LOST,
     OWN_FAILURE,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _UNEXPLAINED = Signature("unknown", "It left no traceback. Read the end of its log.", unsure=True)
 _HANG = Signature(HANG, "See what it waits for there. If such silence is normal, raise --hang-timeout.")
 _LEFT = Signature("lost host", "See how the launcher on that host ended.")
-_TAKEN_AWAY = Signature("lost host", "The cluster took it away. With --max-restarts, a new one takes its place.")
+_TAKEN_AWAY = Signature("lost host", "With --max-restarts, a new one takes its place.")
 
 
 def judge(run: RunState, failed: RoundState) -> Verdict | None:
@@ -101,13 +102,23 @@ def lost_host(rank: RankState, reason: str, suspects: Sequence[Suspect] = ()) ->
 
 
 def _taken_away(failed: RoundState, reasons: Mapping[str, str]) -> Verdict:
-    """Whatever the other ranks have raised, they have lost a peer."""
+    """An error that we do not know may still come from the loss of a peer, so it is told but not blamed."""
     first = next(host for host in failed.hosts if host in reasons)
     rank = failed.ranks_by_host[first][0]
-    verdict = verdict_on(rank, f"host {first} was lost, with {rank.name}: {reasons[first]}", _TAKEN_AWAY)
+    summary = f"host {first} was lost, with {rank.name}: {reasons[first]}"
+    own = [
+        (one, end.status)
+        for one in of_round(failed)
+        if one.rank.host not in reasons and one.doubt <= FAILED_AS_STOPPED
+        if (end := one.rank.exit) and end.status and not end.stopped
+    ]
+    for one, status in own[:1]:
+        summary += f". Also, {one.rank.name} on {one.rank.host} {_what_it_did(one, status, False)}"
+        summary += f": {one.error}" * bool(one.error)
     alike = [one.rank for one in failed.ranks if one.host in reasons and one.host != first]
-    victims = [one.rank for one in failed.ranks if one.host not in reasons and one.state != "done"]
-    return {**verdict, "alike": alike, "victims": victims}
+    hit = {one.rank for one in failed.ranks if one.host not in reasons and one.state != "done"}
+    victims = sorted(hit - {one.rank.rank for one, _ in own})
+    return {**verdict_on(rank, summary, _TAKEN_AWAY), "alike": alike, "victims": victims}
 
 
 def hang(stalled: RoundState, summary: str, groups: Sequence[StackGroup]) -> Verdict:

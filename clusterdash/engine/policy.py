@@ -78,6 +78,8 @@ def _steps(snapshot: Snapshot, now: Now) -> Actions:
         if snapshot.memory.provider_asked != live.attempt:
             yield Remember(snapshot.memory._replace(provider_asked=live.attempt))
             yield AskProvider()
+        if run.stop_requested:  # only the verdict has to wait
+            yield from _stop(snapshot, now)
         return
 
     yield from _stop(snapshot, now)
@@ -110,7 +112,7 @@ def _go_on(snapshot: Snapshot, settled: bool, now: Now) -> Actions:
 
 def _needs_providers_word(snapshot: Snapshot, live: RoundState) -> bool:
     """Before step 1. A rank that has lost its peer may be heard before the host that was taken away."""
-    if live.taken_away is not None or snapshot.run.stopping:
+    if live.taken_away is not None or (snapshot.run.stopping and snapshot.memory.provider_asked != live.attempt):
         return False
     ours = [name for name in live.hosts if name in snapshot.hosts and snapshot.contacts[name].may_be_taken_away]
     leaving = any(snapshot.hosts[name].state == "leaving" and live.progress_of(name) != "done" for name in ours)

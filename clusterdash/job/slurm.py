@@ -118,6 +118,11 @@ def sbatch_options(job: Job, environ: Mapping[str, str]) -> list[str]:
     return [*ours, *given]
 
 
+def own_output(given: Sequence[str]) -> str | None:
+    """Where the user's options send the job's errors, if they say."""
+    return _value(given, "--error", "-e") or _value(given, "--output", "-o")
+
+
 def describe(job: Job) -> str:
     """For a dry run, which asks Slurm nothing."""
     return f"this would be submitted to Slurm, which picks the nodes: {shlex.join(['sbatch', *job.slurm_args, '...'])}"

@@ -93,6 +93,7 @@ def test_a_host_whose_gpus_are_taken_is_shown_as_busy_and_not_as_lost(user, gpus
     user.run("scale", "--add", "node3")
     client.expect("node3 is out: GPU 0 is held")
     assert re.search(r"node3 +busy +busy .*GPU 0 is held", user.run("status").stdout)
+    assert (user.status()["busy"], user.status()["dead"]) == (["node3"], [])
 
 
 def test_a_wrapper_is_judged_by_the_gpus_that_its_launcher_gets(user, gpus):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from clusterdash.system.pod import AGENT
 from tests.harness import by_rank, wait_for
 from tests.kube import NAMESPACE, PODS, RESTRICTED, ROLE, TWO_PODS, Kube
 from tests.lab import FRAMEWORKS, FRAMEWORKS_MOUNT, Lab
@@ -220,6 +221,15 @@ def test_a_lost_pod_is_named_although_its_peers_error_comes_first(kube, user, ho
         os.kill(stream, signal.SIGCONT)
     assert client.wait() == 1 and "pod-1 is gone; stopping the ranks" in client.stderr, client.stderr
     assert f"host pod-1 was lost, with rank 0: its pod was {how}" in client.stderr, client.stderr
+
+
+def test_a_crashed_pod_is_named_although_the_kubelet_says_so_late(kube, user):
+    client = user.start(*TWO_PODS, user.script(NEEDS_ITS_PEER))
+    client.expect("ready", 2)
+    # With no agent to tell, the first process ends at once, and the kernel kills the rest.
+    kube("exec", kube.name("pod-1"), "--", "sh", "-c", f": >{AGENT}; (sleep 0.5; kill 1) >/dev/null 2>&1 &")
+    assert client.wait() == 1 and "a rank failed" not in client.stderr, client.stderr
+    assert "host pod-1 was lost, with rank 0: its pod has ended" in client.stderr, client.stderr
 
 
 def test_all_ranks_are_told_to_stop_as_soon_as_one_pod_is_evicted(kube, user):

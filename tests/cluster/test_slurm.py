@@ -302,6 +302,15 @@ class TestSubmitting:
         assert re.search(r"job \d+ is pending \(BeginTime\), and is expected to start", me.run("status").stdout)
         assert re.search(r"pending .*Slurm job \d+ \(BeginTime\)", me.run("ls").stdout)
 
+    def test_a_job_with_too_many_nodes_is_told_that_it_waits_in_vain(self, me):
+        client = me.start("--transport", "slurm", "--nnodes", "9", "true")
+        client.expect("Waiting will not help. To cancel it: clusterdash stop")
+        assert re.search(r"is pending \(Partition(NodeLimit|Config)\)", client.stderr), client.stderr
+
+    def test_a_job_that_never_started_points_to_the_users_own_output(self, me):
+        said = me.run(*TWO, "--slurm-arg=--output=absent/%j.log", "true", status=1).stderr
+        assert f"See absent/{job_of(me)}.log" in said and "slurm.out" not in said
+
     def test_stop_cancels_a_pending_job(self, cluster, me):
         me.run("--detach", *TWO, "--slurm-arg", "--hold", "true")
         me.run("stop")

@@ -164,14 +164,14 @@ class Agent:
             self._beat_at, self._reported = self.world.now + self._heartbeat, news
             self.connection.send(wire.message_frame({"type": "heartbeat", "clock": self.clock, "sample": None, **news}))
 
-    def exit(self, ranks, status, stopped=False):
+    def exit(self, ranks, status, stopped=False, stderr=""):
         for rank in ranks:
             self.running.remove(rank)
             how = {
                 "status": status,
                 "stopped": stopped,
                 "clock": self.clock,
-                "stderr": "",
+                "stderr": stderr,
                 "recorded": "",
                 "evidence": [],
             }
@@ -202,6 +202,9 @@ class Agent:
 
     def do_beacon(self, request, reply):
         reply({"name": self.host.name, "port": 1, "ping_port": 2})
+
+    def do_time(self, request, reply):
+        reply(self.clock)
 
     def do_sample(self, request, reply):
         reply()

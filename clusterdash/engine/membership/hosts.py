@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _SAY_FETCHING_AFTER = 0.5
 _PROVIDER_PATIENCE = 5.0  # the end of a round waits for its answer
+_ASK_PROVIDER_EVERY = 0.25
 _BEHIND = 2.5  # seconds. A line that is alone waits up to a heartbeat for its acknowledgement
 
 
@@ -143,10 +144,22 @@ class Hosts(Listener):
         self._tell(name, host.Failed(problem, clock.now()))
 
     async def record_taken_away(self) -> None:
-        live, reasons = self._state.rounds[-1], {}
+        """A provider learns of a crash late, so it is asked until it has named each host that does not answer."""
+        live = self._state.rounds[-1]
         names = [name for name in live.hosts if name in self.ours and live.progress_of(name) != "done"]
-        with contextlib.suppress(Refused, asyncio.TimeoutError):
-            reasons = await asyncio.wait_for(self.fleet.provider.taken_away(names), _PROVIDER_PATIENCE)
+        answers = {name: self.fleet.links[name].request(requests.TIME({})) for name in names}
+        reasons: dict[str, str] = {}
+
+        async def ask() -> None:
+            while True:
+                with contextlib.suppress(Refused):
+                    reasons.update(await self.fleet.provider.taken_away(names))
+                if not (silent := [one for name, one in answers.items() if name not in reasons and not one.done()]):
+                    return
+                await asyncio.wait(silent, timeout=_ASK_PROVIDER_EVERY)
+
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(ask(), _PROVIDER_PATIENCE)
         for name in names:
             if isinstance(problem := self.ours[name].problem, AgentGone):  # the provider may see its successor by now
                 reasons[name] = str(problem)

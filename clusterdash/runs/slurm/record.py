@@ -106,12 +106,17 @@ def ending(state: RunState, listing: Listing) -> events.Finished:
     how = "" if kind == slurm.FORGOTTEN else f" as {kind}"
     if state.engine or not state.job.submits:
         return events.Finished("failed", 1, f"{job} ended{how} before the run did")
-    return events.Finished(
-        "failed",
-        1,
-        f"{job} ended{how} before it started the run. See {OUTPUT} in the run's directory. If there is none, check "
-        "that the nodes see that directory (--log-dir)",
-    )
+    return events.Finished("failed", 1, f"{job} ended{how} before it started the run. {_where_to_look(state)}")
+
+
+def _where_to_look(state: RunState) -> str:
+    from clusterdash.job.slurm import own_output
+
+    assert state.slurm
+    if theirs := own_output(state.job.record.get("slurm_args", ())):
+        path = theirs.replace("%j", state.slurm.id)
+        return f"See {path}, which --slurm-arg names. If there is none, check that the nodes can write there"
+    return f"See {OUTPUT} in the run's directory. If there is none, check that the nodes see that directory (--log-dir)"
 
 
 def pending(state: RunState, listing: Listing) -> events.SlurmJob:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 
 from clusterdash.hosts.names import fold
@@ -19,6 +20,16 @@ _WHY_STOPPING = {
     "grow": "more hosts are available; ",
     "request": "a restart was requested; ",
     "abandoned": "the launching process died; ",
+}
+# By the reason that Slurm gives for a pending job.
+_WAITS_IN_VAIN = {
+    "PartitionNodeLimit": "the partition does not allow that number of nodes",
+    "PartitionConfig": "it asks for more than the partition has or allows",
+    "PartitionTimeLimit": "it asks for more time than the partition allows",
+    "BadConstraints": "no nodes fit what it asks for",
+    "DependencyNeverSatisfied": "its dependency can no longer be met",
+    "(Account|QOS)NotAllowed": "the partition does not allow its account or QOS",
+    r"(Assoc|QOS)Max\w+Per(Job|Node)\w*|QOSMin\w+": "it is outside the limits for one job",
 }
 
 
@@ -108,7 +119,10 @@ def describe_slurm_job(state: RunState) -> str:
         again = f", after {count(job.restarts, 'requeue')}" * bool(job.restarts)
         return f"job {job.id}" + f" runs on {fold(state.hosts)}" * (not state.finished) + again
     start = time.strftime(", and is expected to start %a %d %b %H:%M", time.localtime(job.start)) if job.start else ""
-    return f"job {job.id} is pending" + f" ({plain(job.reason)})" * bool(job.reason) + start
+    pending = f"job {job.id} is pending" + f" ({plain(job.reason)})" * bool(job.reason)
+    if why := next((why for reason, why in _WAITS_IN_VAIN.items() if re.fullmatch(reason, job.reason)), None):
+        return f"{pending}: {why}. Waiting will not help. To cancel it: clusterdash stop {state.id}"
+    return pending + start
 
 
 def how_to_get_the_rest(state: RunState) -> str:
