@@ -1,7 +1,5 @@
 """clusterdash ls, status and metrics"""
 
-from __future__ import annotations
-
 import gc
 import os
 import shlex
@@ -19,7 +17,7 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RankState
 from clusterdash.runs.views import files
 from clusterdash.runs.views.narration import describe_slurm_job, final_report, how_far_behind
-from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, table
+from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, plain, table
 
 _LISTED = 20
 
@@ -84,7 +82,9 @@ def status(settings: Settings, words: list[str]) -> int:
         ("logs", run.path),
         *([("files", where)] if (where := files.where(state, run.path)) else []),
     ]
-    print(table(facts), table([("HOST", "ROLE", "LINK", "RANKS"), *_host_rows(run)]), sep="\n\n")
+    print(table(facts))
+    if hosts := _host_rows(run):
+        print("\n" + table([("HOST", "ROLE", "LINK", "RANKS"), *hosts]))
     if state.finished and state.finished.state == "failed":
         print("\n" + final_report(run))
     return 0
@@ -102,6 +102,7 @@ def metrics(settings: Settings, words: list[str]) -> int:
 
 def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
     condition, state = run.condition(), run.state
+    known = dict.fromkeys([*state.rendezvous.roles, *state.hosts])
     return {
         "id": state.id,
         "name": state.name,
@@ -135,7 +136,7 @@ def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
         "gpus": state.picked_gpus,
         "waiting_until": {name: host.until for name, host in state.hosts.items() if host.until and not state.finished},
         "output_behind": state.behind and state.behind._asdict(),
-        "dead": state.rendezvous.named("dead"),
+        **{role: [name for name in known if state.role_of(name) == role] for role in ("dead", "busy", "pending")},
         "restarts": state.restarts,
         "verdict": state.verdict,
         "stall": state.stall,
@@ -188,9 +189,11 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
     rendezvous = run.state.rendezvous
     for name in dict.fromkeys([*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]):
-        link, role = run.state.hosts[name].state if name in run.state.hosts else "-", rendezvous.roles.get(name) or "-"
+        link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
         listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
         remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""
+        if role in ("busy", "pending"):
+            remark = f"({plain(run.state.hosts[name].detail)})"
         if name in run.state.hosts and (until := run.state.hosts[name].until) and not run.state.finished:
             remark = f"(waited for, {max(0, until - time.time()):.0f} s more)"
         rows.append(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from clusterdash.diagnosis import missing_files, signatures, stacks
 from clusterdash.diagnosis.signatures import Signature
 from clusterdash.diagnosis.suspects import (
     BYSTANDER,
+    FAILED_AS_STOPPED,
     LEFT_EARLY,
     LOST,
     OWN_FAILURE,
@@ -30,12 +31,15 @@ if TYPE_CHECKING:
 _UNEXPLAINED = Signature("unknown", "It left no traceback. Read the end of its log.", unsure=True)
 _HANG = Signature(HANG, "See what it waits for there. If such silence is normal, raise --hang-timeout.")
 _LEFT = Signature("lost host", "See how the launcher on that host ended.")
+_TAKEN_AWAY = Signature("lost host", "With --max-restarts, a new one takes its place.")
 
 
 def judge(run: RunState, failed: RoundState) -> Verdict | None:
     """A rank that we stopped is never the cause by that alone."""
     if failed.stall and failed.stall.verdict:
         return failed.stall.verdict
+    if failed.taken_away:
+        return _taken_away(failed, failed.taken_away)
     any_failed = any(rank.state in ("failed", "lost") for rank in failed.exits)
     suspects = of_round(failed) if any_failed or failed.stacks_at_timeout else []
     if not any_failed and not any(one.doubt == SILENT for one in suspects[:1]):
@@ -95,6 +99,26 @@ def lost_host(rank: RankState, reason: str, suspects: Sequence[Suspect] = ()) ->
     siblings = {other.rank.rank for other in suspects if other.rank.host == rank.host}
     verdict = verdict_on(rank, f"host {rank.host} was lost, with {rank.name}: {reason}", LOST)
     return {**verdict, "victims": _victims(suspects, siblings)}
+
+
+def _taken_away(failed: RoundState, reasons: Mapping[str, str]) -> Verdict:
+    """An error that we do not know may still come from the loss of a peer, so it is told but not blamed."""
+    first = next(host for host in failed.hosts if host in reasons)
+    rank = failed.ranks_by_host[first][0]
+    summary = f"host {first} was lost, with {rank.name}: {reasons[first]}"
+    own = [
+        (one, end.status)
+        for one in of_round(failed)
+        if one.rank.host not in reasons and one.doubt <= FAILED_AS_STOPPED
+        if (end := one.rank.exit) and end.status and not end.stopped
+    ]
+    for one, status in own[:1]:
+        summary += f". Also, {one.rank.name} on {one.rank.host} {_what_it_did(one, status, False)}"
+        summary += f": {one.error}" * bool(one.error)
+    alike = [one.rank for one in failed.ranks if one.host in reasons and one.host != first]
+    hit = {one.rank for one in failed.ranks if one.host not in reasons and one.state != "done"}
+    victims = sorted(hit - {one.rank.rank for one, _ in own})
+    return {**verdict_on(rank, summary, _TAKEN_AWAY), "alike": alike, "victims": victims}
 
 
 def hang(stalled: RoundState, summary: str, groups: Sequence[StackGroup]) -> Verdict:

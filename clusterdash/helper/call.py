@@ -34,6 +34,7 @@ def call(work: Callable[[], object]) -> int:
     import cloudpickle  # the caller's own copy: it lies beside this script
 
     os.set_inheritable(_RESULT_FD, False)
+    _fork_workers()
     status, outcome, rank = 0, None, os.getpid()
     try:
         outcome = cloudpickle.dumps(work())
@@ -51,6 +52,17 @@ def call(work: Callable[[], object]) -> int:
         with open(_RESULT_FD, "wb") as result:
             result.write(outcome)
     return status
+
+
+def _fork_workers() -> None:
+    """The caller's classes came by value, so a worker that is not forked, such as a DataLoader's, cannot import them.
+
+    Only the default changes, to what it was before Python 3.14. `set_start_method` could be called just once.
+    """
+    if sys.platform == "linux":
+        from multiprocessing import context
+
+        vars(context)["_default_context"]._default_context = context.ForkContext()
 
 
 def main(argv: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from clusterdash.hosts.connection import ConnectionSettings
@@ -27,6 +27,8 @@ _DELETE_AGAIN = (0.5, 2.0)
 
 class Kubernetes(Provider):
     """Without an owner it only finds pods."""
+
+    takes_hosts_away = True
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         super().__init__(settings, prompter)
@@ -85,12 +87,19 @@ class Kubernetes(Provider):
         if (pod := self._pod_of(host.name)) and pod.removal:
             self.say(f"{host.name} has to leave {pod.node}: {pod.removal}")
 
+    async def taken_away(self, hosts: Iterable[str]) -> dict[str, str]:
+        await self._list()
+        pods = {host: self._pod_of(host) for host in hosts}
+        reasons = {host: pod.end or pod.removal if pod else "its pod was deleted" for host, pod in pods.items()}
+        return {host: reason for host, reason in reasons.items() if reason}
+
     def why_agent_is_gone(self, host: Host) -> str:
         pod = self._pod_of(host.name)
         return (pod and pod.removal) or "its agent was killed"
 
     async def give_back(self, host: Host) -> None:
         self._starting.pop(host.name, None)
+        self.waits.pop(host.name, None)
         if self._creating:
             await asyncio.wait([self._creating])
         with contextlib.suppress(Refused):  # it goes at the end, with the others
@@ -294,6 +303,7 @@ class Kubernetes(Provider):
         if problem and self.owner.is_launching():
             problem = self._launch_problem = problem._replace(final=True)
         for name in list(self._starting) if problem and problem.final else [host]:
+            self.waits.pop(name, None)
             if started := self._starting.pop(name, None):
                 started.set_result(problem)
 
@@ -313,6 +323,7 @@ class Kubernetes(Provider):
         for pod in waiting:
             by_reason.setdefault(pod.wait or last_events.get(pod.name) or "it is starting", []).append(pod.host)
         for reason, hosts in by_reason.items():
+            self.waits.update({host: reason for host in hosts if host in self._starting})
             self.say(f"waiting for {fold(hosts)}: {reason}")
         placed = [pod for pod in self._pods.values() if pod.node and not pod.end and not pod.removal]
         if placed and not all(pod.node for pod in waiting) and (limit := self.owner.how_long_it_waits()):

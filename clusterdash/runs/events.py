@@ -20,8 +20,8 @@ Cause = Literal["failure", "shrink", "grow", "request", ""]  # why a round ends
 StopReason = Literal["interrupted", "stopped", "abandoned"]  # why the run does
 Outcome = Literal["succeeded", "failed", "stopped"]
 CopyState = Literal["behind", "whole", "lost", "in the pod"]  # the last two tell of the newest files
-# Unreachable: by us. Suspect: by its peers too.
-Contact = Literal["connecting", "ready", "unreachable", "suspect", "lost", "failed", "removed"]
+# Unreachable: by us. Suspect: by its peers too. Busy: its GPUs are taken. Pending: its machine has not come.
+Contact = Literal["pending", "connecting", "ready", "busy", "unreachable", "suspect", "lost", "failed", "removed"]
 
 
 class Created(NamedTuple):
@@ -246,6 +246,13 @@ class TimedOut(NamedTuple):
     rank: int | None  # None if it is another launcher's
 
 
+class HostsTakenAway(NamedTuple):
+    """The provider's answer at a round's first trouble. With any such host, the ranks are not to blame."""
+
+    attempt: int
+    reasons: Mapping[str, str]  # by host
+
+
 class StacksTaken(NamedTuple):
     """Of the ranks that still ran after a timeout."""
 
@@ -334,6 +341,7 @@ Event = (
     | HostAdded
     | HostBlamed
     | HostDismissed
+    | HostsTakenAway
     | RendezvousSaved
     | PeersChanged
     | RendezvousChanged

@@ -1,6 +1,8 @@
 """--transport kubernetes, against a real cluster. test_transports.py has the conformance suite."""
 
 import json
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from clusterdash.system.pod import AGENT
 from tests.harness import by_rank, wait_for
 from tests.kube import NAMESPACE, PODS, RESTRICTED, ROLE, TWO_PODS, Kube
-from tests.lab import Lab
+from tests.lab import FRAMEWORKS, FRAMEWORKS_MOUNT, Lab
 
 # Rank 0 counts its starts in a file. With --saves it writes that only when it is told to stop.
 RESUMES = """
@@ -23,6 +26,16 @@ RESUMES = """
     signal.signal(signal.SIGTERM, save) if "--saves" in sys.argv else save()
     print("resumed from", before)
     time.sleep(0 if before else 600)
+"""
+NEEDS_ITS_PEER = """
+    import socket
+    port = int(os.environ["MASTER_PORT"])
+    peer = socket.create_server(("", port)).accept()[0] if RANK == 0 else socket.socket()
+    while RANK and peer.connect_ex((os.environ["MASTER_ADDR"], port)):
+        time.sleep(0.05)
+    print("ready")
+    peer.recv(1)
+    raise RuntimeError("no signature knows this error")
 """
 WAITS = """
     print("ready")
@@ -111,6 +124,31 @@ def test_a_function_runs_in_the_image_of_a_template(user):
     assert user.shell(sys.executable, "-c", f"import clusterdash; print({call})").stdout == "{0: 7}\n"
 
 
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "torchrun --nnodes 2 --nproc-per-node 2 --master-addr head",
+        "deepspeed --num_nodes 2 --num_gpus 2 --master_addr head",
+    ],
+)
+def test_a_launchers_command_line_meets_at_the_first_pod(user, launcher):
+    script = user.script("import socket; print(os.environ['MASTER_ADDR'], socket.gethostbyname(socket.gethostname()))")
+    seen = {
+        rank: lines[0].split() for rank, lines in by_rank(user.run(*PODS, *launcher.split(), script).stdout).items()
+    }
+    assert [seen[rank][0] for rank in range(4)] == [seen[0][1]] * 4 and seen[3][1] != seen[0][1]
+
+
+def test_mpirun_spans_the_pods(user):
+    if not (mpi := FRAMEWORKS / "openmpi5").exists():
+        pytest.skip("the image gets its Open MPI from conda-forge")
+    setup = f"export PATH={mpi}/bin:$PATH LD_LIBRARY_PATH={mpi}/lib"
+    image = "--mount", FRAMEWORKS_MOUNT, "--mount", f"{mpi}:{mpi}:ro", "--setup", setup
+    script = user.script("from mpi4py import MPI; print(os.uname().nodename, MPI.COMM_WORLD.allreduce(1))")
+    done = user.run(*PODS, *image, "--nnodes", "2", "mpirun", "-np", "4", "python3", script)
+    assert by_rank(done.stdout) == {rank: [f"pod-{rank // 2 + 1} 4"] for rank in range(4)}
+
+
 def test_a_stop_keeps_what_the_ranks_save(user):
     user.start(*TWO_PODS, user.script(RESUMES), "--saves").expect("resumed from 0", 2)
     user.run("stop")
@@ -142,7 +180,7 @@ def test_an_evicted_pod_saves_and_its_successor_resumes(kube, user, pods):
     evict(kube, kube.name("pod-1"))
     assert client.wait() == 0, client.stderr
     assert client.stdout.count("resumed from 1") == pods and "was evicted" in client.stderr
-    assert "the host restarted" not in client.stderr
+    assert "the host restarted" not in client.stderr and "round 1 (restarts: 1 of 1)" in client.stderr, client.stderr
 
 
 def test_an_eviction_with_no_restart_left_is_a_failure_that_keeps_the_checkpoint(kube, user):
@@ -163,11 +201,44 @@ def test_a_pod_that_is_deleted_at_once_is_replaced_from_the_last_copy(kube, user
     assert "resumed from 1" in client.stdout and "are lost" in client.stderr
 
 
-def streams(kube):
+def streams(kube, pod=""):
     """The processes on the login host that run `kubectl exec`."""
     pids = subprocess.check_output(["ip", "netns", "pids", f"{kube.lab.directory.name}-head"], text=True).split()
     lines = subprocess.run(["ps", "-ww", "-o", "pid=,args=", "-p", ",".join(pids)], capture_output=True, text=True)
-    return [int(line.split()[0]) for line in lines.stdout.splitlines() if " exec --stdin " in line]
+    return [int(line.split()[0]) for line in lines.stdout.splitlines() if " exec --stdin " in line and pod in line]
+
+
+@pytest.mark.parametrize("how", ["evicted", "deleted"])
+def test_a_lost_pod_is_named_although_its_peers_error_comes_first(kube, user, how):
+    client = user.start(*TWO_PODS, user.script(NEEDS_ITS_PEER))
+    client.expect("ready", 2)
+    (stream,) = streams(kube, name := kube.name("pod-1"))
+    os.kill(stream, signal.SIGSTOP)
+    try:
+        evict(kube, name) if how == "evicted" else kube("delete", "pod", name, "--force", "--grace-period=0")
+        client.expect("stopping the ranks")
+    finally:
+        os.kill(stream, signal.SIGCONT)
+    assert client.wait() == 1 and "pod-1 is gone; stopping the ranks" in client.stderr, client.stderr
+    assert f"host pod-1 was lost, with rank 0: its pod was {how}" in client.stderr, client.stderr
+
+
+def test_a_crashed_pod_is_named_although_the_kubelet_says_so_late(kube, user):
+    client = user.start(*TWO_PODS, user.script(NEEDS_ITS_PEER))
+    client.expect("ready", 2)
+    # With no agent to tell, the first process ends at once, and the kernel kills the rest.
+    kube("exec", kube.name("pod-1"), "--", "sh", "-c", f": >{AGENT}; (sleep 0.5; kill 1) >/dev/null 2>&1 &")
+    assert client.wait() == 1 and "a rank failed" not in client.stderr, client.stderr
+    assert "host pod-1 was lost, with rank 0: its pod has ended" in client.stderr, client.stderr
+
+
+def test_all_ranks_are_told_to_stop_as_soon_as_one_pod_is_evicted(kube, user):
+    script = "signal.signal(signal.SIGTERM, lambda *_: print('saving'))\nprint('ready')\ntime.sleep(600)"
+    client = user.start(*TWO_PODS, "--grace", "600", user.script(script))
+    client.expect("ready", 2)
+    evict(kube, kube.name("pod-1"))
+    client.expect("saving", 2)
+    user.run("stop", "--grace", "0")
 
 
 def test_a_broken_stream_restarts_nothing(kube, user):
@@ -266,6 +337,12 @@ def test_a_half_scheduled_job_says_so(user):
     client = user.start(*TWO_PODS, "--nnodes", "4", "true")
     client.expect("3 Insufficient nvidia.com/gpu. For a job without GPUs, add --pod-gpus 0")
     client.expect("holds 3 pods")
+    user.run("stop")
+
+
+def test_status_says_why_a_pod_is_pending(user):
+    user.start(*PODS, "--pod-gpus", "8", "true").expect("waiting for pod-1")
+    wait_for(lambda: re.search(r"pod-1 +pending .*Insufficient nvidia.com/gpu", user.run("status").stdout))
     user.run("stop")
 
 

@@ -75,6 +75,13 @@ def sbatch(user, *options, line):
     return user.shell("sbatch", "--parsable", "--output=out", *options, f"--wrap={line}").stdout.strip()
 
 
+def start_with_slow_sbatch(user, *options):
+    """It submits the job, and never says so."""
+    user.write("slow/sbatch", f'#!/bin/sh\n{shutil.which("sbatch")} "$@"\nexec sleep 600\n')
+    (user.cwd / "slow/sbatch").chmod(0o755)
+    return user.start(*TWO, "--slurm-arg=--hold", *options, "true", env={"PATH": f"{user.cwd}/slow:{user.env['PATH']}"})
+
+
 def output_of(lab, user, *options, line):
     job = sbatch(user, *options, line=line)
     wait_for(lambda: not lab("run", "squeue", "--noheader", "--jobs", job), 90, lambda: (user.cwd / "out").read_text())
@@ -264,13 +271,20 @@ class TestSubmitting:
     def test_a_mistyped_script_does_not_wait_in_the_queue(self, me):
         assert "no script absent.py" in me.refused(*TWO, "--slurm-arg=--hold", "absent.py")
 
-    def test_ctrl_c_while_sbatch_runs_leaves_no_job(self, cluster, me):
-        me.write("slow/sbatch", f'#!/bin/sh\n{shutil.which("sbatch")} "$@"\nexec sleep 600\n')
-        (me.cwd / "slow/sbatch").chmod(0o755)
-        client = me.start(*TWO, "--slurm-arg=--hold", "true", env={"PATH": f"{me.cwd}/slow:{me.env['PATH']}"})
+    @pytest.mark.parametrize("theirs", [(), ("--slurm-arg=-o out -e err -J other -D / --comment=mine",)])
+    def test_ctrl_c_while_sbatch_runs_leaves_no_job(self, cluster, me, theirs):
+        client = start_with_slow_sbatch(me, *theirs)
         wait_for(lambda: queue(cluster))
         client.signal(signal.SIGINT)
         assert client.wait() == 130 and not queue(cluster) and not list(me.runs.iterdir())
+
+    def test_ctrl_c_while_sbatch_runs_spares_a_job_just_like_ours(self, cluster, me):
+        client = start_with_slow_sbatch(me, "--slurm-arg=--output=out")
+        wait_for(lambda: queue(cluster))
+        me.run("--detach", *TWO, "--slurm-arg=--hold", "--slurm-arg=--output=out", "true")
+        client.signal(signal.SIGINT)
+        assert client.wait() == 130
+        assert cluster("run", "squeue", "--noheader", "--format=%A").split() == [me.status()["slurm"]["job"]]
 
     def test_the_api_submits_a_program(self, me):
         call = f"clusterdash.run({SHOW_GPUS}, transport='slurm', nnodes=2, nproc_per_node=2, slurm_arg=['-t 5'])"
@@ -287,6 +301,15 @@ class TestSubmitting:
         wait_for(lambda: me.status()["slurm"]["expected_start"], 60)
         assert re.search(r"job \d+ is pending \(BeginTime\), and is expected to start", me.run("status").stdout)
         assert re.search(r"pending .*Slurm job \d+ \(BeginTime\)", me.run("ls").stdout)
+
+    def test_a_job_with_too_many_nodes_is_told_that_it_waits_in_vain(self, me):
+        client = me.start("--transport", "slurm", "--nnodes", "9", "true")
+        client.expect("Waiting will not help. To cancel it: clusterdash stop")
+        assert re.search(r"is pending \(Partition(NodeLimit|Config)\)", client.stderr), client.stderr
+
+    def test_a_job_that_never_started_points_to_the_users_own_output(self, me):
+        said = me.run(*TWO, "--slurm-arg=--output=absent/%j.log", "true", status=1).stderr
+        assert f"See absent/{job_of(me)}.log" in said and "slurm.out" not in said
 
     def test_stop_cancels_a_pending_job(self, cluster, me):
         me.run("--detach", *TWO, "--slurm-arg", "--hold", "true")
@@ -308,6 +331,11 @@ class TestSubmitting:
         cluster("run", "scontrol", "release", job_of(me))
         me.write("go", "")
         assert me.run("attach").stdout.count("ready") == 2
+
+    def test_the_dashboard_says_what_a_pending_job_waits_for(self, cluster, me):
+        terminal = me.terminal(*TWO, "--slurm-arg=--hold", "true")
+        terminal.expect("is pending (JobHeld")
+        assert "Slurm has not picked them yet" in terminal.text and "waiting for the hosts" not in terminal.text
 
     def test_the_job_outlasts_the_dashboard(self, cluster, me):
         terminal = me.terminal(*TWO, "--slurm-arg=--hold", "true")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ from clusterdash.runs.store.telemetry import TelemetryRecorder
 from clusterdash.system.directories import agent_tag
 from clusterdash.tasks import cancel, spawn
 from clusterdash.text import PROMPTS
-from clusterdash.transports.base import Prompter
+from clusterdash.transports.base import Prompter, Refused
 
 if TYPE_CHECKING:
     from clusterdash.engine.files.copies import Copies
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from clusterdash.protocol.facts import Readings
 
 _SAY_FETCHING_AFTER = 0.5
+_PROVIDER_PATIENCE = 5.0  # the end of a round waits for its answer
+_ASK_PROVIDER_EVERY = 0.25
 _BEHIND = 2.5  # seconds. A line that is alone waits up to a heartbeat for its acknowledgement
 
 
@@ -95,6 +98,9 @@ class Hosts(Listener):
                 link.refused,
                 link.other_version,
                 link.transport.signals_every_process,
+                self.fleet.provider.sets_up_slowly,
+                self.fleet.provider.takes_hosts_away,
+                self.fleet.provider.waits.get(name, ""),
             )
             for name, link in self.fleet.links.items()
         }
@@ -136,6 +142,30 @@ class Hosts(Listener):
 
     def set_aside(self, name: str, problem: ClusterdashError) -> None:
         self._tell(name, host.Failed(problem, clock.now()))
+
+    async def record_taken_away(self) -> None:
+        """A provider learns of a crash late, so it is asked until it has named each host that does not answer."""
+        live = self._state.rounds[-1]
+        names = [name for name in live.hosts if name in self.ours and live.progress_of(name) != "done"]
+        answers = {name: self.fleet.links[name].request(requests.TIME({})) for name in names}
+        reasons: dict[str, str] = {}
+
+        async def ask() -> None:
+            while True:
+                with contextlib.suppress(Refused):
+                    reasons.update(await self.fleet.provider.taken_away(names))
+                if not (silent := [one for name, one in answers.items() if name not in reasons and not one.done()]):
+                    return
+                await asyncio.wait(silent, timeout=_ASK_PROVIDER_EVERY)
+
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(ask(), _PROVIDER_PATIENCE)
+        for name in names:
+            if isinstance(problem := self.ours[name].problem, AgentGone):  # the provider may see its successor by now
+                reasons[name] = str(problem)
+            elif self.ours[name].state == "leaving":
+                reasons.setdefault(name, "its agent was told to end")
+        self._journal.record(events.HostsTakenAway(live.attempt, reasons))
 
     def start_ranks(self, name: str, order: orders.Start) -> asyncio.Future[None]:
         self._tell(name, host.RanksStarted(order["attempt"]))

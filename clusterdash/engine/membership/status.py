@@ -6,6 +6,7 @@ import math
 
 from clusterdash.diagnosis.verdict import launcher_left
 from clusterdash.engine.actions import Actions, Record, Remember
+from clusterdash.engine.gpus.wanted import GpusTaken
 from clusterdash.engine.membership import blame
 from clusterdash.engine.round import verdicts
 from clusterdash.engine.snapshot import Now, Snapshot
@@ -141,6 +142,8 @@ def _absence(snapshot: Snapshot, name: str, now: Now) -> str:
         return "it was removed"
     if host.state in ("failed", "retrying"):
         return str(host.problem)
+    if run.live_round and host.attempt is None and (why := (run.live_round.taken_away or {}).get(name)):
+        return why  # its agent may last a moment longer, but the next round must not count on it
     if cooldown := blame.cooldown(run, name, now):
         return cooldown
     return "its launcher was stopped" if run.stop_requested and snapshot.store else ""
@@ -149,7 +152,11 @@ def _absence(snapshot: Snapshot, name: str, now: Now) -> str:
 def _describe(snapshot: Snapshot, name: str, all_silent: bool) -> tuple[events.Contact, str]:
     job, host, contact = snapshot.run.job, snapshot.hosts[name], snapshot.contacts[name]
     health = snapshot.memory.observation.health.get(name)
+    if contact.waits and contact.state != "ready":
+        return "pending", contact.waits
     if host.state in ("failed", "retrying"):
+        if isinstance(host.problem, GpusTaken):
+            return "busy", str(host.problem)
         return "lost" if contact.state == "lost" or snapshot.run.rounds else "failed", str(host.problem)
     if contact.silence >= job.heartbeat_timeout and name in snapshot.rendezvous.dead:
         return "lost", snapshot.rendezvous.dead[name]

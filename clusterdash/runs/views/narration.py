@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 
 from clusterdash.hosts.names import fold
@@ -19,6 +20,16 @@ _WHY_STOPPING = {
     "grow": "more hosts are available; ",
     "request": "a restart was requested; ",
     "abandoned": "the launching process died; ",
+}
+# By the reason that Slurm gives for a pending job.
+_WAITS_IN_VAIN = {
+    "PartitionNodeLimit": "the partition does not allow that number of nodes",
+    "PartitionConfig": "it asks for more than the partition has or allows",
+    "PartitionTimeLimit": "it asks for more time than the partition allows",
+    "BadConstraints": "no nodes fit what it asks for",
+    "DependencyNeverSatisfied": "its dependency can no longer be met",
+    "(Account|QOS)NotAllowed": "the partition does not allow its account or QOS",
+    r"(Assoc|QOS)Max\w+Per(Job|Node)\w*|QOSMin\w+": "it is outside the limits for one job",
 }
 
 
@@ -67,6 +78,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
                 return "killing the ranks"
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
             why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
+            if event.reason == "shrink" and (gone := state.round.taken_away):
+                why = f"{fold(gone)} {'are' if len(gone) > 1 else 'is'} gone; "
             if all(rank.is_wrapper for rank in state.round.exits if rank.state == "failed") and state.round.wrappers:
                 why = why.replace("a rank", "the command")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
@@ -106,7 +119,10 @@ def describe_slurm_job(state: RunState) -> str:
         again = f", after {count(job.restarts, 'requeue')}" * bool(job.restarts)
         return f"job {job.id}" + f" runs on {fold(state.hosts)}" * (not state.finished) + again
     start = time.strftime(", and is expected to start %a %d %b %H:%M", time.localtime(job.start)) if job.start else ""
-    return f"job {job.id} is pending" + f" ({plain(job.reason)})" * bool(job.reason) + start
+    pending = f"job {job.id} is pending" + f" ({plain(job.reason)})" * bool(job.reason)
+    if why := next((why for reason, why in _WAITS_IN_VAIN.items() if re.fullmatch(reason, job.reason)), None):
+        return f"{pending}: {why}. Waiting will not help. To cancel it: clusterdash stop {state.id}"
+    return pending + start
 
 
 def how_to_get_the_rest(state: RunState) -> str:
@@ -137,13 +153,13 @@ def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str
         said.append(f"waiting as spares: {fold(spares)}")
     present = len(rendezvous.named("waiting"))
     more_may_come = state.round or state.job.rdzv_endpoint or state.job.discovers_hosts or rendezvous.named("dead")
-    if event.last_call and more_may_come and not state.hosts_in("connecting"):
+    if event.last_call and more_may_come and not state.hosts_in("connecting", "pending"):
         said.append(f"last call: {event.last_call:.0f} s for more hosts")
     elif (
         event.phase == "gathering"
         and present < event.min_nodes
         and (present or state.round)
-        and not state.hosts_in("connecting")
+        and not state.hosts_in("connecting", "pending")
     ):
         said.append(f"waiting for hosts: {present} of at least {event.min_nodes} are here")
     return "; ".join(said) or None
