@@ -18,19 +18,6 @@ from tests.harness import PROGRAMS
 
 FAULTS = ["memory", "assert", "illegal-access", "exception", "SIGKILL", "SIGSEGV", "early-exit", "hang"]
 FAULTS += ["ordinal", "no-gpu", "interface", "duplicate"]
-    "memory",
-    "assert",
-    "illegal-access",
-    "exception",
-    "SIGKILL",
-    "SIGSEGV",
-    "early-exit",
-    "hang",
-    "ordinal",
-    "no-gpu",
-    "interface",
-    "duplicate",
-]
 RANKS, NCCL_SECONDS, LIMIT = 3, 25, 130
 
 
