@@ -16,6 +16,7 @@ from typing import Literal
 from clusterdash.fleet import bundle
 from clusterdash.protocol.wire import HELLO
 from clusterdash.text import quote_path
+from clusterdash.transports.base import Transport
 
 ARGV = ("/bin/sh", "-s", "clusterdash")
 PYTHON_IS_UP, _NO_PYTHON = "python ", "none"
@@ -80,12 +81,16 @@ async def send(
     hello: str,
     settings: Mapping[str, object],
     has_settings: bool,
+    transport: Transport,
 ) -> None:
     """Answer Python's `hello` with what it lacks."""
     has = hello.removeprefix(PYTHON_IS_UP)
     if has == _CACHED and has_settings:
         return
-    code = b"" if has == _CACHED else bundle.packed(has == MAGIC_NUMBER.hex() and await _is_near(reader, writer))
+    takes_bytecode = has == MAGIC_NUMBER.hex()
+    if takes_bytecode and not transport.is_near and await _is_near(reader, writer):
+        transport.is_near = True  # for all hosts, since many logins at once make each look far away
+    code = b"" if has == _CACHED else bundle.packed(takes_bytecode and transport.is_near)
     writer.write(f"{len(code)} {json.dumps(settings)}\n".encode() + code)
 
 

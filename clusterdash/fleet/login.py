@@ -103,7 +103,7 @@ class Login:
                 self._provider.hear(host, line)
                 line = await asyncio.wait_for(bootstrap.read_line(reader), timeout)
             sent = True
-            await asyncio.wait_for(bootstrap.send(reader, writer, line, settings, early), timeout)
+            await asyncio.wait_for(bootstrap.send(reader, writer, line, settings, early, self.transport), timeout)
             session.greeting = await asyncio.wait_for(session.message(), timeout)
         except BaseException as error:
             refusal = await self.explain(error)

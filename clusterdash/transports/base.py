@@ -61,6 +61,7 @@ class Transport:
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None = None) -> None:
         self.settings, self.prompter = settings, prompter
+        self.is_near = False  # some host has answered quickly
         self.lingering: list[ProcessConnection] = []
 
     async def close(self) -> None:

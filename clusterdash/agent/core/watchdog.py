@@ -27,6 +27,7 @@ MARK = "CLUSTERDASH_WATCHDOG"
 _CONTROL, _HOLDER = 3, 5  # and 4 has the code
 _RECORD = 64
 _PAUSE_AGAIN = 0.25  # something else may have sent SIGCONT, as `scontrol resume` does
+_LEAST_RENEWAL, _RENEW_AT_ONCE = 0.25, 2.0  # seconds that a lease gains, and that it has left
 _NEVER = float("inf")
 # In the background, so that it is not the agent's child. caffeinate keeps a Mac awake for as long as the agent lives.
 _SCRIPT = """
@@ -85,8 +86,10 @@ class Watchdog:
 
     def lease(self, runs_until: float, patience: float) -> None:
         """If the agent then says nothing for `patience` more seconds, all is killed."""
-        if self._awake or runs_until < _NEVER:
-            self._tell("wake\n" * (not self._awake) + f"{runs_until} {patience}\n")
+        has_long_to_go = self.runs_until > time.monotonic() + _RENEW_AT_ONCE
+        if has_long_to_go and self.runs_until <= runs_until <= self.runs_until + _LEAST_RENEWAL:
+            return  # each ping adds a little, and waking the watchdog costs more than the ping
+        if self._tell("wake\n" * (not self._awake) + f"{runs_until} {patience}\n"):
             self._awake, self.runs_until = True, runs_until
 
     def tie(self, groups: Mapping[int, Sequence[int]]) -> None:
@@ -115,13 +118,15 @@ class Watchdog:
         self._tell("bye\n")
         select.select([self._control], [], [], 1)
 
-    def _tell(self, text: str) -> None:
+    def _tell(self, text: str) -> bool:
+        """False if it is stopped, so that this has to be said again."""
         try:
             self._control.send(text.encode())
-        except BlockingIOError:  # it is stopped, and the next lease will do
-            pass
+        except BlockingIOError:
+            return False
         except OSError:
             self.works = False
+        return True
 
 
 def is_there(tag: str) -> bool:
