@@ -6,13 +6,14 @@ import shlex
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import textwrap
 import threading
 import time
 from pathlib import Path
 
-from tests.harness import CLUSTERDASH, User
+from tests.harness import CLUSTERDASH, PROGRAMS, User
 from tests.lab import FRAMEWORK_PYTHON, Lab
 
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include eth0"
@@ -20,6 +21,7 @@ FLOOR = "no launcher: ssh from a shell loop"
 # What any launcher in Python must add to that: the standard modules that it needs, here and on each host.
 PYTHON_FLOOR = "the loop, with idle Pythons"
 IDLE_HERE, IDLE_THERE = "-I -S -c import\\ asyncio,json", "-I -S -c import\\ json,socket,signal,ctypes"
+LEAST, LEAST_PARAMIKO = "the least launcher", "the least launcher, with paramiko"
 BIN = Path(FRAMEWORK_PYTHON).parent
 
 
@@ -42,7 +44,13 @@ class Rig:
             login = f'ssh {more} $host "{there} {on_each}"'
             return f"bash -c '{here} for host in {' '.join(names)}; do {login} & done; wait'"
 
+        def least(transport):
+            words = transport, ",".join(names), f"{python} {IDLE_THERE};", on_each, *options
+            return shlex.join([sys.executable, str(PROGRAMS / "least_launcher.py"), *words])
+
         return {
+            LEAST: least("ssh"),
+            LEAST_PARAMIKO: least("paramiko"),
             FLOOR: loop(),
             PYTHON_FLOOR: loop(f"{python} {IDLE_HERE};", f"{python} {IDLE_THERE};"),
             "clusterdash": f"{CLUSTERDASH} --no-tui --hostfile hosts --ssh-keep 0 {more} {script}",

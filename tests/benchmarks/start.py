@@ -3,7 +3,7 @@
 import shutil
 from functools import partial
 
-from tests.benchmarks.rig import FLOOR, PYTHON_FLOOR, compare, rig
+from tests.benchmarks.rig import FLOOR, LEAST, LEAST_PARAMIKO, PYTHON_FLOOR, compare, rig
 
 SLOW_PEERS = ("mlx.launch", "horovodrun", "deepspeed", "torchrun")
 ALL_REDUCE = """
@@ -23,9 +23,9 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
 
 def contenders(bench, *shape, config=()):
     ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60", *config)  # as by default
-    loop, with_pythons = (
+    loop, with_pythons, least = (
         partial(until_last_stamp, bench, name, *shape, *(["-F", config[1]] if config else []))
-        for name in (FLOOR, PYTHON_FLOOR)
+        for name in (FLOOR, PYTHON_FLOOR, LEAST)
     )
     keeping = "-oControlMaster=auto", f"-oControlPath={bench.lab.directory}/%h.kept", "-oControlPersist=600"
 
@@ -49,7 +49,8 @@ def contenders(bench, *shape, config=()):
         "the loop, over kept connections": partial(loop, *keeping),
         PYTHON_FLOOR: with_pythons,
         "the same, over kept connections": partial(with_pythons, *keeping),
-        **({} if config else {"mpirun": partial(until_last_stamp, bench, "mpirun", *shape)}),
+        LEAST: least,
+        **{name: partial(until_last_stamp, bench, name, *shape) for name in (LEAST_PARAMIKO, "mpirun") if not config},
     }
 
 
