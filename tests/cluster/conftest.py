@@ -1,8 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from tests.lab import Lab
+
+os.environ["LAB_QUICK"] = "1"
 
 
 def pytest_collection_modifyitems(items):
