@@ -47,7 +47,9 @@ def real_hosts(size=250):
     with rig(size) as bench:
         user, began = bench.user, time.monotonic()
         options = "--hosts", f"node[1-{size}]:4", "--nnodes", f"{size - 10}:{size}", "--last-call-timeout", "300"
-        client = user.start(*options, "--connect-timeout", "120", "sh", "-c", RANK, before=["prlimit", "--nofile=256:"])
+        # A third of the usual pings: all these agents share the cores, and at the usual rate they can fill two.
+        options += "--connect-timeout", "120", "--heartbeat-timeout", "15"
+        client = user.start(*options, "sh", "-c", RANK, before=["prlimit", "--nofile=256:"])
         watched = Watched(user)
         print(f"\n{size} real hosts x 4 ranks, under a soft limit of 256 open files")
         print(f"  start            {watched.seconds_until(lambda: watched.runs(4 * size), began):6.1f} s", flush=True)
