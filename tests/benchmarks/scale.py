@@ -15,6 +15,7 @@ from tests.benchmarks.rig import rig
 from tests.harness import User, wait_for
 
 WEEK = 7 * 86400 // 10  # a line from each rank every ten seconds
+HEARTBEAT_TIMEOUT = 15  # for a third of the usual pings, at whose rate 250 agents can fill two cores
 # A shell and not Python, so that two cores can hold 1,000 of them. It floods when it is told to, by SIGUSR1.
 RANK = "trap 'yes %s | head -n 2000' USR1; echo up; while :; do sleep 600 & wait; done" % ("x" * 99)
 
@@ -47,8 +48,7 @@ def real_hosts(size=250):
     with rig(size) as bench:
         user, began = bench.user, time.monotonic()
         options = "--hosts", f"node[1-{size}]:4", "--nnodes", f"{size - 10}:{size}", "--last-call-timeout", "300"
-        # A third of the usual pings: all these agents share the cores, and at the usual rate they can fill two.
-        options += "--connect-timeout", "120", "--heartbeat-timeout", "15"
+        options += "--connect-timeout", "120", "--heartbeat-timeout", str(HEARTBEAT_TIMEOUT)
         client = user.start(*options, "sh", "-c", RANK, before=["prlimit", "--nofile=256:"])
         watched = Watched(user)
         print(f"\n{size} real hosts x 4 ranks, under a soft limit of 256 open files")
@@ -59,6 +59,8 @@ def real_hosts(size=250):
         client.signal(10)
         took = watched.seconds_until(lambda: os.path.getsize(client._out) >= flooded, began)
         print(f"  flood            {took:6.1f} s for {4 * size * 2000:,} lines", flush=True)
+        # In a new round of so many hosts, silence does not count at first.
+        time.sleep(max(0, watched.state.round_started_at + HEARTBEAT_TIMEOUT * (size // 64 + 1) - time.time()))
         victims = bench.lab.hosts[1 :: size // 10][:10]
         began = time.monotonic()
         for crash in [subprocess.Popen([bench.lab.head[0], "crash", host]) for host in victims]:
