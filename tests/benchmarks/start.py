@@ -1,6 +1,7 @@
 """From the command to the start of the last rank."""
 
 import shutil
+import tempfile
 from functools import partial
 
 from tests.benchmarks.rig import FLOOR, LEAST, LEAST_PARAMIKO, PYTHON_FLOOR, compare, rig
@@ -16,8 +17,10 @@ ALL_REDUCE = """
 
 
 def until_last_stamp(bench, launcher, hosts, each, script, *options):
-    began, _ = bench.run(bench.command(launcher, hosts, each, script, *options))
-    assert len(bench.stamps()) == hosts * each, f"{launcher} did not start every rank"
+    with tempfile.TemporaryFile("w+") as said:
+        began, _ = bench.run(bench.command(launcher, hosts, each, script, *options), stderr=said)
+        said.seek(0)
+        assert len(bench.stamps()) == hosts * each, f"{launcher} {options} did not start every rank:\n{said.read()}"
     return bench.stamps()[-1] - began
 
 
