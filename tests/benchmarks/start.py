@@ -20,7 +20,8 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
     with tempfile.TemporaryFile("w+") as said:
         began, _ = bench.run(bench.command(launcher, hosts, each, script, *options), stderr=said)
         said.seek(0)
-        assert len(bench.stamps()) == hosts * each, f"{launcher} {options} did not start every rank:\n{said.read()}"
+        started = len(bench.stamps())
+        assert started == hosts * each, f"{launcher} {options} started {started} ranks:\n{said.read()}"
     return bench.stamps()[-1] - began
 
 
