@@ -85,7 +85,7 @@ class Rig:
         return sorted(float(path.name.split("@")[1]) for path in (self.cwd / "stamps").glob(prefix + "*"))
 
     def script(self, name, text):
-        path = "stamps/{what}@{time.time()}@{os.urandom(8).hex()}"  # a pid is unique only on its own host
+        path = "stamps/{what}@{time.time()}@{os.getpid()}@{os.urandom(8).hex()}"  # other hosts have the same pids
         prelude = f"import os, sys, time\ndef stamp(what=''): open(f'{path}', 'w')\n"
         (self.cwd / name).write_text(prelude + textwrap.dedent(text))
         return name
