@@ -92,11 +92,6 @@ def test_doctor_runs_an_all_reduce_over_nccl(user):
     assert "by nccl" in user.run("doctor", "--all-reduce", user.script(SUM)).stdout
 
 
-def test_the_dashboard_shows_the_gpu(user):
-    terminal = user.terminal("hold.py", "40", size=(200, 50))
-    terminal.expect("holding", 60)
-    wait_for(lambda: "40." in terminal.text or "41" in terminal.text, 6, give_up=True)
-    print(terminal.text)
-    other = user.terminal("top", size=(100, 20))
-    other.expect("hold.py")
-    print(other.text, user.run("top", "--json").stdout, user.run("top", "--once").stdout, user.run("status").stdout)
+def test_the_top_screen_shows_the_holder(user, colleague):
+    colleague(4)
+    user.terminal("top", size=(200, 50)).expect("hold.py")

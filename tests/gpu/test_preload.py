@@ -20,14 +20,13 @@ ON_PATH = "--share-gpus", "--env", "PYTHONPATH=site-packages"
 
 
 @pytest.mark.parametrize("module", ["torch", "transformers.trainer", "lightning"])
-def test_a_preloaded_rank_can_use_the_gpu_and_nothing_else_holds_it(user, module):
+def test_a_preloaded_rank_can_use_the_gpu_after_a_restart(user, module):
     script = user.script(RANDOM + "    time.sleep(600)")
     client = user.start("--share-gpus", "--max-restarts", "1", "--preload", module, script, module)
     client.expect("drew", timeout=120)
-    print("standbys", wait_for(lambda: ready_standbys(user.cwd), 25, give_up=True))
+    wait_for(lambda: ready_standbys(user.cwd), 25, give_up=True)  # there are none if ranks can be forked
     os.kill(user.status()["ranks"][0]["pid"], signal.SIGKILL)
     client.expect("drew", 2)
-    print(client.stdout, client.stderr)
     assert by_rank(client.stdout)[0][-1].startswith("drew True")
     assert user.status()["ranks"][0]["pid"] in pids_on_the_gpu()
 
@@ -41,7 +40,6 @@ def test_forked_ranks_draw_different_numbers_on_the_gpu(user):
 def test_an_import_that_only_asks_about_the_gpu_is_preloaded(user, call):
     user.write("site-packages/asks.py", f"import torch; torch.cuda.{call}")
     done = user.run(*ON_PATH, "--preload", "asks", user.script(RANDOM), "asks")
-    print(done.stderr)
     assert "drew True" in done.stdout
 
 
@@ -76,5 +74,4 @@ def test_a_fork_after_cuda_has_started_fails_with_its_reason(user):
         torch.ones(3, device="cuda")
         clusterdash.run(lambda: torch.ones(3, device="cuda"), share_gpus=True, start_method="fork")
     """
-    print(text := user.shell(sys.executable, user.write("api.py", program), status=1).stderr)
-    assert "spawn" in text
+    assert "spawn" in user.shell(sys.executable, user.write("api.py", program), status=1).stderr
