@@ -1,6 +1,6 @@
 """python -m tests.gpu.record FILE: what each rank of nccl_faults.py prints and how it ends, with no launcher.
 
-Nobody stops the other ranks, so they print all that they have to say. The ranks' entries are those of tests/data/failures.
+Nobody stops the other ranks, so they print all that they have to say. The format is that of tests/data/failures.
 """
 
 import os
