@@ -46,7 +46,7 @@ def test_the_verdict_names_the_rank_and_the_cause(user, fault, cause):
 
 
 def test_two_ranks_on_one_gpu_are_not_restarted(user):
-    user.run(*THREE, "--max-restarts", "1", "nccl_faults.py", "duplicate", status=None)
+    user.run(*THREE, "--max-restarts", "1", "nccl_faults.py", "duplicate", status=1)
     assert user.status()["verdict"]["cause"] == "more ranks than GPUs" and len(user.events("AttemptStarted")) == 1
 
 
