@@ -45,6 +45,8 @@ def arm(prefix: str) -> None:
 def _sample(thread: int, seconds: float, path: str) -> None:
     """Writes each stack that was seen, after a line with the seconds spent in it."""
     try:
+        with open(path + ".begun", "x") as begun:  # the agent repeats its order until it sees this
+            begun.write("yes")
         spent: dict[Calls, float] = {}
         began = last = time.monotonic()
         while last < began + seconds:

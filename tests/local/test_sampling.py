@@ -39,3 +39,18 @@ def test_ranks_that_cannot_be_sampled_are_said_to_be_so(user):
 @pytest.mark.parametrize("time", ["0", "1h", "soon"])
 def test_a_time_that_cannot_work_is_refused(user, time):
     assert "--for" in user.run("stacks", "--for", time, status=2).stderr
+
+
+def test_a_rank_that_is_busy_with_one_question_still_answers_the_next(user):
+    slow_to_answer = """
+        import linecache
+        pauses = [1.5]
+        linecache.getline = lambda *_: print("asked") or time.sleep(pauses.pop() if pauses else 0) or ""
+        print("ready")
+        time.sleep(600)
+    """
+    job = user.start(*LOCAL, "1", user.script(slow_to_answer))
+    job.expect("] ready")
+    user.start("stacks")
+    job.expect("] asked")
+    assert "rank 0 spends 100%" in user.run("stacks", "--for", "3").stdout

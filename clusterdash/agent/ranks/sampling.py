@@ -21,14 +21,17 @@ _WAITS_FOR_GPU = r"\.(item|cpu|tolist)\(\)"  # where a rank meets the collective
 def sample(prefixes: dict[int, str], seconds: float) -> dict[str, facts.Profile]:
     """Blocks for `seconds`. A rank that gives no samples has no places."""
     suffix = f".samples-{os.urandom(4).hex()}"
-    asked = {rank: path for rank, prefix in prefixes.items() if (path := stacks.ask(prefix, f"{seconds} {suffix}\n"))}
+    order, end = f"{seconds} {suffix}\n", time.monotonic() + seconds
+    asked = {rank: path for rank, prefix in prefixes.items() if (path := stacks.ask(prefix, order))}
     before = {rank: _processor_time(path) for rank, path in asked.items()}
-    time.sleep(seconds if asked else 0)
+    stacks.collect(asked, f"{suffix}.begun", min(seconds, _PATIENCE), order)
+    time.sleep(max(0, end - time.monotonic()) if asked else 0)
     used = {rank: max(0.0, _processor_time(path) - before[rank]) for rank, path in asked.items()}
     texts = stacks.collect(asked, suffix, _PATIENCE)
     for rank in texts:
         with contextlib.suppress(OSError):
             os.unlink(asked[rank] + suffix)
+            os.unlink(f"{asked[rank]}{suffix}.begun")
     return {
         str(rank): {"places": _places(texts[rank]) if rank in texts else [], "cpu": used.get(rank, 0) / seconds}
         for rank in prefixes

@@ -27,7 +27,7 @@ def gather(prefixes: dict[int, str], pids: dict[int, int]) -> dict[str, facts.St
         elif not path:
             stacks[rank] = {"note": "no stack: not Python, or started with -I, -E or -S"}
     waiting = {rank: path for rank, path in asked.items() if path and rank not in stacks}
-    for rank, text in collect(waiting, ".stack").items():
+    for rank, text in collect(waiting, ".stack", order="").items():
         stacks[rank] = {"frames": read_frames(text)}
     held = {rank: path for rank, path in waiting.items() if rank not in stacks and _signal(path)}
     for rank, text in collect(held, ".dump").items():
@@ -57,12 +57,16 @@ def ask(prefix: str, order: str = "") -> str | None:
         path = entry.path[: -len(".armed")]
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path + ".stack")
-        with contextlib.suppress(OSError), open(os.open(path + ".ask", os.O_WRONLY | os.O_NONBLOCK), "w") as fifo:
-            fifo.write(order)
-            return path
-        if _thread_of(path):  # alive, and still waiting for the GIL since it was last asked
+        if _wake(path, order) or _thread_of(path):  # the latter: alive, but busy with the last question
             return path
     return None
+
+
+def _wake(path: str, order: str) -> bool:
+    with contextlib.suppress(OSError), open(os.open(path + ".ask", os.O_WRONLY | os.O_NONBLOCK), "w") as fifo:
+        fifo.write(order)
+        return True
+    return False
 
 
 def _thread_of(path: str) -> int | None:
@@ -82,8 +86,10 @@ def _signal(path: str) -> bool:
     return bool(thread)
 
 
-def collect(paths: dict[int, str], suffix: str, patience: float = _PATIENCE) -> dict[int, str]:
-    """Each file once it has stopped growing."""
+def collect(
+    paths: dict[int, str], suffix: str, patience: float = _PATIENCE, order: str | None = None
+) -> dict[int, str]:
+    """Each file once it has stopped growing. `order` is sent again to each rank whose file is missing."""
     deadline = time.monotonic() + patience
     texts: dict[int, str] = {}
     while paths and time.monotonic() < deadline:
@@ -92,6 +98,8 @@ def collect(paths: dict[int, str], suffix: str, patience: float = _PATIENCE) -> 
         for rank, path in paths.items():
             with contextlib.suppress(OSError), open(path + suffix, encoding="utf-8", errors="replace") as file:
                 texts[rank] = file.read()
+            if rank not in texts and order is not None:  # a rank misses an order while it answers another
+                _wake(path, order)
         if texts == earlier and len(texts) == len(paths) and all(texts.values()):
             break
     return {rank: text for rank, text in texts.items() if text}
