@@ -15,6 +15,7 @@ from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.hosts.model import Host
 from clusterdash.transports import ssh_ciphers, ssh_config
 from clusterdash.transports.base import Connection, ProcessConnection, Prompter, Refusal, Transport, last_lines
+from clusterdash.transports.ssh_jumps import JumpLogins
 from clusterdash.transports.ssh_sharing import KeptConnections
 
 LOGINS_PER_SERVER = 8  # a stock sshd starts dropping connections at 10 (MaxStartups)
@@ -59,7 +60,11 @@ class Ssh(Transport):
         super().__init__(settings, prompter)
         self._per_server: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_SERVER))
         self._in_all = asyncio.Semaphore(LOGINS_IN_ALL)
-        self._first_hops: dict[object, str] = {}
+        self._resolved: dict[object, dict[str, str]] = {}  # by host, as `ssh -G` gives it
+        self._tried: set[object] = set()  # hosts
+        self._routes: dict[object, list[str]] = {}  # by host: options for its next login
+        # BatchMode does not reach the ssh that runs a ProxyJump; this does.
+        self._env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
         config = ssh_config.flattened(settings)
         self._kept = KeptConnections.if_possible(settings, config)
         # A local port is free for only one login, which should be the user's own. Ranks may use a remote one.
@@ -67,14 +72,19 @@ class Ssh(Transport):
         self._forwarding = "ExitOnForwardFailure=no" if remote else "ClearAllForwardings=yes"
         self._ciphers = ssh_ciphers.options(config)
         self._reroutes = bool(re.search(r"(?im)^\s*(proxy|hostname)", config))
+        self._jumps = None
+        if self._kept and settings.most_hosts != 1 and re.search(r"(?im)^\s*proxyjump", config):
+            self._jumps = JumpLogins(settings, self._kept.directory, self._env, _explain)
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
-        # BatchMode does not reach the ssh that runs a ProxyJump; this does.
-        env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
-        sharing = [] if fresh or not self._kept else self._kept.options(command(self.settings, host))
-        return ProcessConnection(
-            [*command(self.settings, host, "-o", self._forwarding, *self._ciphers, *sharing), shlex.join(argv)], env
-        )
+        route = self._routes.pop(host.identity, [])
+        # While it makes a connection to keep, ssh hides a jump host's errors. So a second try is not kept.
+        keeps = not fresh and self.reuses(host)
+        if not (fresh or keeps) and host.identity not in self._tried:
+            keeps = True
+            self._tried.add(host.identity)
+        options = ["-o", self._forwarding, *self._ciphers, *route, *(self._sharing(host) if keeps else [])]
+        return ProcessConnection([*command(self.settings, host, *options), shlex.join(argv)], self._env)
 
     def reuses(self, host: Host) -> bool:
         return bool(self._kept and self._kept.sockets(command(self.settings, host)))
@@ -85,34 +95,43 @@ class Ssh(Transport):
 
     async def gate(self, host: Host) -> contextlib.AbstractAsyncContextManager[object]:
         most = self.settings.most_hosts
-        if (most is not None and most <= LOGINS_PER_SERVER) or self.reuses(host):
+        if (most is not None and most <= LOGINS_PER_SERVER and not self._jumps) or self.reuses(host):
             return contextlib.nullcontext()
         if not self._reroutes:
             return self._turn_at(f"{host.name}:{host.port}")
-        if host.identity not in self._first_hops:
-            self._first_hops[host.identity] = await asyncio.to_thread(self._first_hop, host)
-        return self._turn_at(self._first_hops[host.identity])
+        # Only a host's first login shares the jump host's, so one that allows no sharing still works.
+        if is_first := host.identity not in self._resolved:
+            text = await asyncio.to_thread(resolve, self.settings, host, *self._sharing(host))
+            self._resolved[host.identity] = dict(line.partition(" ")[::2] for line in text.splitlines())
+        config = self._resolved[host.identity]
+        server, jump = f"{config.get('hostname')}:{config.get('port')}", config.get("proxyjump", "")
+        if is_first and self._jumps and (proxy := await self._jumps.proxy_command(jump)):
+            # The name of the kept connection's socket depends on ProxyJump, and the next launch must find it.
+            self._routes[host.identity] = [f"-oProxyCommand={proxy}", f"-oControlPath={config['controlpath']}"]
+            return self._turn_at(server)
+        return self._turn_at(jump.split(",")[0] or config.get("proxycommand") or server)
 
     def explain(self, host: Host, complaint: str) -> Refusal:
-        complaint = re.sub(r"(?m)^ControlSocket .* already exists.*", "", complaint)  # two first logins at once
-        for pattern, refusal in _REFUSALS:
-            if found := re.search(pattern, complaint):
-                return refusal._replace(reason=refusal.reason.format(found[0].strip()))
-        return Refusal(
-            last_lines(complaint) or "the connection closed",
-            "Check that plain `ssh HOST true` works, and that --python runs there",
-        )
+        return _explain(complaint)
 
     @contextlib.asynccontextmanager
     async def _turn_at(self, server: str) -> AsyncIterator[None]:
         async with self._per_server[server], self._in_all:
             yield
 
-    def _first_hop(self, host: Host) -> str:
-        """The sshd that a connection to `host` meets first, as the user's configuration has it."""
-        config = dict(line.partition(" ")[::2] for line in resolve(self.settings, host).splitlines())
-        proxy = config.get("proxyjump", "").split(",")[0] or config.get("proxycommand")
-        return proxy or f"{config.get('hostname')}:{config.get('port')}"
+    def _sharing(self, host: Host) -> list[str]:
+        return self._kept.options(command(self.settings, host)) if self._kept else []
+
+
+def _explain(complaint: str) -> Refusal:
+    complaint = re.sub(r"(?m)^ControlSocket .* already exists.*", "", complaint)  # two first logins at once
+    for pattern, refusal in _REFUSALS:
+        if found := re.search(pattern, complaint):
+            return refusal._replace(reason=refusal.reason.format(found[0].strip()))
+    return Refusal(
+        last_lines(complaint) or "the connection closed",
+        "Check that plain `ssh HOST true` works, and that --python runs there",
+    )
 
 
 def command(settings: ConnectionSettings, host: Host, *more: str) -> list[str]:
@@ -129,10 +148,10 @@ def command(settings: ConnectionSettings, host: Host, *more: str) -> list[str]:
     return [*words, "--", host.name]
 
 
-def resolve(settings: ConnectionSettings, host: Host) -> str:
+def resolve(settings: ConnectionSettings, host: Host, *more: str) -> str:
     """Every setting that applies to `host`, a line each."""
     try:
-        return subprocess.run(command(settings, host, "-G"), capture_output=True, timeout=10).stdout.decode(
+        return subprocess.run(command(settings, host, "-G", *more), capture_output=True, timeout=10).stdout.decode(
             errors="replace"
         )
     except (OSError, subprocess.TimeoutExpired):

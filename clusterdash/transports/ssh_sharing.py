@@ -19,7 +19,7 @@ _MAX_DIRECTORY = 103 - 11 - 40 - 17
 
 class KeptConnections:
     def __init__(self, directory: str, setup: str, seconds: int) -> None:
-        self._directory, self._setup, self._seconds = directory, setup, seconds
+        self.directory, self._setup, self._seconds = directory, setup, seconds
 
     @classmethod
     def if_possible(cls, settings: ConnectionSettings, config: str) -> KeptConnections | None:
@@ -49,7 +49,7 @@ class KeptConnections:
                 os.unlink(path)
 
     def _prefix(self, command: Sequence[str]) -> str:
-        return f"{self._directory}/cd{zlib.crc32(os.fsencode(self._setup + repr(command))):08x}"
+        return f"{self.directory}/cd{zlib.crc32(os.fsencode(self._setup + repr(command))):08x}"
 
 
 def _changed_at(path: str) -> int | None:

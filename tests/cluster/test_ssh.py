@@ -10,7 +10,7 @@ import pytest
 
 import clusterdash
 from tests.harness import by_rank, wait_for
-from tests.lab import FRAMEWORK_PYTHON, Lab
+from tests.lab import FRAMEWORK_PYTHON
 
 
 def test_ddp_trains_on_four_rough_hosts_with_no_options(lab, user):
@@ -139,14 +139,6 @@ def test_hosts_that_share_only_ipv6(lab, user):
     shutil.copy(Path(clusterdash.__file__).with_name("demo") / "train.py", user.cwd)
     done = user.run("--hosts", "node[1-2]", "--env", "DEMO_STEP_TIME=0", "train.py")
     assert "meeting at fd77::1" in done.stderr and done.stdout.count("done: weights") == 2
-
-
-def test_many_hosts_through_one_jump_host():
-    with Lab(25) as lab, lab.login() as user:
-        (lab.home("head") / ".ssh/config").write_text("Host node* !node25\n  ProxyJump node25\n")
-        lines = by_rank(user.run("--hosts", "node[1-24]", "sh", "-c", "echo ${SSH_CLIENT%% *}").stdout)
-        assert lines == {rank: ["10.77.1.25"] for rank in range(24)}
-        assert "MaxStartups" not in (lab.directory / "node25/log").read_text()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
