@@ -25,11 +25,13 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 def wait_for(condition, timeout=30, what="a condition", give_up=False):
     deadline = time.monotonic() + timeout
+    asked_at = time.monotonic()
     while not (result := condition()):
         if give_up and time.monotonic() > deadline:
             break
         assert time.monotonic() < deadline or give_up, f"timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.03)
+        time.sleep(min(0.03 + 2 * (time.monotonic() - asked_at), 0.25))  # a costly check must not fill a core
+        asked_at = time.monotonic()
     return result
 
 

@@ -160,7 +160,7 @@ def test_deepspeed_env_is_expanded_on_each_host(lab, user):
 
 
 def test_a_static_start_on_uneven_nodes(lab, user):
-    script = user.program("ddp.py")
+    script = user.program("gloo_sum.py")
     flags = ("torchrun", "--nnodes=2", "--master_addr", "node1", "--master_port", "12399")
     clients = [
         user.start(*flags, f"--node_rank={node}", f"--nproc_per_node={size}", script, on=f"node{node + 1}")

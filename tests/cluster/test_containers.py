@@ -64,6 +64,11 @@ def site(any_site):
 @pytest.fixture
 def docker():
     """A lab of the test's own."""
+    yield from make_site("docker")
+
+
+@pytest.fixture
+def three_dockers():
     yield from make_site("docker", 3)
 
 
@@ -230,7 +235,8 @@ def test_rootless_podman_needs_no_more_than_an_ordinary_user():
         assert (user.cwd / "out").owner() == "nobody" and by_rank(done.stdout)[0] == ["podman"]
 
 
-def test_a_missing_runtime_and_a_stopped_one_are_reported_together(docker):
+def test_a_missing_runtime_and_a_stopped_one_are_reported_together(three_dockers):
+    docker = three_dockers
     for host in ("node1", "node2"):
         hide = (
             "for name in docker podman; do for path in $(type -aP $name); do mount --bind /dev/null $path; done; done"
@@ -245,12 +251,13 @@ def test_a_missing_runtime_and_a_stopped_one_are_reported_together(docker):
 def publish(docker):
     """An image in a registry that is slow to reach."""
     docker.lab.containers("registry")
-    docker.ask("node3", "tag", IMAGE, name := "head:5000/trainer:1")
-    docker.ask("node3", "push", name)
+    docker.ask("node1", "tag", IMAGE, name := "head:5000/trainer:1")
+    docker.ask("node1", "push", name)
+    docker.ask("node1", "rmi", name)
     for host in ("node1", "node2"):
         docker.ask(host, "rmi", IMAGE)
         docker.lab(
-            "run", "tc", "qdisc", "add", "dev", host, "root", "tbf", "rate", "15mbit", "burst", "64k", "limit", "64k"
+            "run", "tc", "qdisc", "add", "dev", host, "root", "tbf", "rate", "10mbit", "burst", "64k", "limit", "64k"
         )
     return name
 

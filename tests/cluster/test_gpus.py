@@ -24,7 +24,7 @@ def gpus(lab, user):
 def test_picked_gpus_on_two_hosts_make_one_job_and_the_other_hosts_are_left(lab, user, gpus):
     for host, gpu in (("node1", 0), ("node1", 1), ("node2", 0)):
         gpus.flag(gpu, "pids", 1, host)
-    done = user.run("--hosts", "node[1-4]", "--gpus", "6", user.program("ddp.py"))
+    done = user.run("--hosts", "node[1-4]", "--gpus", "6", user.program("gloo_sum.py"))
     assert "taking GPUs 1-3 on node2, GPUs 0-2 on node3" in done.stderr and done.stdout.count("sum=21 ") == 6
     assert not lab.leftovers()
 

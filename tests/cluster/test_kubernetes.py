@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from clusterdash.system.pod import AGENT
+from tests.cluster.test_transports import run_in_existing
 from tests.harness import by_rank, wait_for
 from tests.kube import NAMESPACE, PODS, RESTRICTED, ROLE, TWO_PODS, Kube
 from tests.lab import FRAMEWORKS, FRAMEWORKS_MOUNT, Lab
@@ -388,6 +389,16 @@ def test_a_missing_right_is_named(kube, user, lacking):
     kube.add_namespace(name := f"no-{lacking.strip(', /')}", ROLE.replace(lacking, ""))
     refusal = user.run(*TWO_PODS, "--namespace", name, "true", status=1).stderr
     assert lacking.strip(", /") in refusal.partition("Ask for the rights")[0] and "Ask for the rights" in refusal
+
+
+def test_pods_that_run_already_can_be_hosts(kube, user):
+    for name in ("one", "two"):
+        user.shell("kubectl", "run", name, "--image=lab/python:1")
+    try:
+        user.shell("kubectl", "wait", "--for=condition=Ready", "--timeout=100s", "pod/one", "pod/two")
+        run_in_existing(user, "kubectl exec -i -q {host} --", "one,two")
+    finally:
+        kube("delete", "pod", "one", "two", "--grace-period=1", "--wait=false")
 
 
 def test_a_lost_node_is_replaced(kube, user):

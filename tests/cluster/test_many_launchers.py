@@ -33,7 +33,7 @@ def test_torchruns_command_on_each_node_and_the_id_again(lab, user, endpoint):
         "--rdzv-id",
         "7",
     )
-    for script, result in ((user.program("ddp.py"), "sum=6 "), (user.script("print('again')"), "again")):
+    for script, result in ((user.program("gloo_sum.py"), "sum=6 "), (user.script("print('again')"), "again")):
         clients = [
             user.start(*flags, "--nproc-per-node", size, script, on=host)
             for host, size in (("node2", "2"), ("node1", "1"))

@@ -5,7 +5,7 @@ import pytest
 
 def sampled(user, how, slow_rank):
     job = user.program("uneven.py"), how, str(slow_rank)
-    user.start("--hosts", "node[1-4]", "--nproc-per-node", "4", "--preload", "torch", *job).expect("step 2\n", 16, 90)
+    user.start("--hosts", "node[1-2]:8", "--preload", "torch,torch._dynamo", *job).expect("step 2\n", 16, 90)
     return user.json("stacks", "--json", "--for", "8")
 
 

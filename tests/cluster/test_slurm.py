@@ -177,7 +177,7 @@ class TestInsideAnAllocation:
 
     def test_pytorchs_tutorial_line_runs_without_srun(self, cluster, me):
         meeting = "--rdzv_id 7 --rdzv_backend c10d --rdzv_endpoint 10.77.1.1:29500"
-        line = f"clusterdash torchrun --nnodes 2 --nproc_per_node 1 {meeting} {me.program('ddp.py')}"
+        line = f"clusterdash torchrun --nnodes 2 --nproc_per_node 1 {meeting} {me.program('gloo_sum.py')}"
         assert output_of(cluster, me, "-N2", "--gpus-per-task=1", "-n2", line=line).count("sum=3") == 2
 
     def test_a_launch_from_an_interactive_step_uses_all_nodes(self, me):

@@ -23,7 +23,7 @@ def test_ddp_trains_on_four_rough_hosts_with_no_options(lab, user):
 
 @pytest.fixture(scope="class")
 def two_at_once(class_user):
-    script = class_user.program("ddp.py")
+    script = class_user.program("gloo_sum.py")
     clients = [class_user.start("--hosts", hosts, script) for hosts in ("localhost,node2", "localhost,node2,node3")]
     assert [client.wait(120) for client in clients] == [0, 0]
     return clients
@@ -128,7 +128,7 @@ def test_hosts_with_differently_named_interfaces_and_a_dead_network(lab, user):
         "ip link add aaa0 type veth peer name aaa1; ip addr add 10.77.9.1/32 dev aaa0; ip link set aaa0 up",
     )
     lab.firewall("node1", "ip daddr 10.77.9.1 drop")
-    done = user.run("--hosts", "node[1-2]", user.program("ddp.py"))
+    done = user.run("--hosts", "node[1-2]", user.program("gloo_sum.py"))
     assert done.stdout.count("sum=3 ") == 2 and "meeting at 10.77.1.1:" in done.stderr
 
 

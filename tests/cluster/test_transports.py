@@ -75,8 +75,7 @@ def prepare(transport, lab, user):
         lab.containers(transport)
         return ("--image", "lab/python:1", "--mount", FRAMEWORKS_MOUNT, "--container-runtime", transport, *TWO)
     if transport == "kubernetes":
-        (kube := Kube(lab)).admit(user)
-        kube("cordon", *lab.hosts[2:])
+        Kube(lab).admit(user)
         return (*TWO_PODS, "--mount", FRAMEWORKS_MOUNT, "--mount", f"{user.cwd}:{user.cwd}")
     if transport == "command":
         return ("--transport", f"{SCRIPT} on {{host}}", *TWO)  # nsenter
@@ -88,14 +87,14 @@ def prepare(transport, lab, user):
 )
 def reached(request):
     """A lab, a user and the options for one transport. Slurm and Ray are too slow to start for each test."""
-    with Lab(4, rough=True) as lab, lab.login() as user:
+    with Lab(2, rough=True) as lab, lab.login() as user:
         yield lab, user, prepare(request.param, lab, user)
 
 
 class TestEveryTransport:
-    def test_ddp_trains(self, reached):
+    def test_an_all_reduce_is_right(self, reached):
         _, user, reach = reached
-        lines = by_rank(user.run(*reach, user.program("ddp.py")).stdout)
+        lines = by_rank(user.run(*reach, user.program("gloo_sum.py")).stdout)
         host = "pod-" if "kubernetes" in reach else "node"
         assert sorted(line[0].split()[:2] for line in lines.values()) == [[f"{host}{n}", "sum=3"] for n in (1, 2)]
 
@@ -349,12 +348,3 @@ def test_containers_that_run_already_can_be_hosts():
         for name in ("one", "two"):
             user.shell("docker", "run", "--detach", "--network=host", f"--name={name}", "lab/python:1")
         run_in_existing(user, "docker exec -i {host}", "one,two")
-
-
-def test_pods_that_run_already_can_be_hosts():
-    with Lab(2) as lab, lab.login() as user:
-        Kube(lab).admit(user)
-        for name in ("one", "two"):
-            user.shell("kubectl", "run", name, "--image=lab/python:1")
-        user.shell("kubectl", "wait", "--for=condition=Ready", "--timeout=100s", "pod/one", "pod/two")
-        run_in_existing(user, "kubectl exec -i -q {host} --", "one,two")
