@@ -10,7 +10,7 @@ demo: $(BIN)/clusterdash
 
 # Needs no root and no GPU. Most of it is waiting, so it pays to have more workers than cores.
 test: $(BIN)/pytest
-	$(BIN)/pytest -q -m 'not cluster and not gpu' -n $(WORKERS) --dist loadscope
+	$(BIN)/pytest -q --ignore tests/cluster --ignore tests/gpu -m 'not cluster' -n $(WORKERS) --dist loadscope
 
 # Real sshd hosts in network namespaces, and the real frameworks. Needs root on Debian or Ubuntu.
 test-cluster: $(BIN)/pytest frameworks

@@ -1,6 +1,14 @@
+import gc
+
 import pytest
 
 from tests.harness import User
+
+
+def pytest_collection_finish():
+    """Textual makes much garbage, and searching for it would take a tenth of the workers' time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

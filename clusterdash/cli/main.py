@@ -43,6 +43,7 @@ def main() -> None:
         status = 1
     finally:
         spawn.dismiss()
+    gc.freeze()  # else Python searches all objects for garbage as it exits
     sys.exit(status)
 
 

@@ -12,6 +12,7 @@ HOSTS = ("--transport", "local", "--hosts", "a,b,c")
 TIMEOUT = "raise RuntimeError('Watchdog caught collective operation timeout')"
 
 
+@pytest.mark.cluster  # it needs no lab, but would be a tenth of `make test`
 def test_the_tuning_set_scores_95_percent():
     score = corpus.score("tuning")
     assert score.right_rank >= 0.95 * score.cases and score.right_error >= 0.95 * score.with_error, score.misses
