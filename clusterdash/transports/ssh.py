@@ -61,7 +61,7 @@ class Ssh(Transport):
         self._per_server: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LOGINS_PER_SERVER))
         self._in_all = asyncio.Semaphore(LOGINS_IN_ALL)
         self._resolved: dict[object, dict[str, str]] = {}  # by host, as `ssh -G` gives it
-        self._tried: set[object] = set()  # hosts
+        self._tried: set[object] = set()  # the hosts for which a new login was begun
         self._routes: dict[object, list[str]] = {}  # by host: options for its next login
         # BatchMode does not reach the ssh that runs a ProxyJump; this does.
         self._env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
@@ -79,9 +79,9 @@ class Ssh(Transport):
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         route = self._routes.pop(host.identity, [])
         # While it makes a connection to keep, ssh hides a jump host's errors. So a second try is not kept.
-        keeps = not fresh and self.reuses(host)
-        if not (fresh or keeps) and host.identity not in self._tried:
-            keeps = True
+        reuses = self.reuses(host)
+        keeps = not fresh and (reuses or host.identity not in self._tried)
+        if not reuses:
             self._tried.add(host.identity)
         options = ["-o", self._forwarding, *self._ciphers, *route, *(self._sharing(host) if keeps else [])]
         return ProcessConnection([*command(self.settings, host, *options), shlex.join(argv)], self._env)

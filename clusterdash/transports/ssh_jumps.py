@@ -42,7 +42,7 @@ class JumpLogins:
         given = {"-F": self._settings.ssh_config, **{f"-{flag}": hops[flag] for flag in "Jlp"}}
         path, timeout = f"{self._directory}/cd-jump-{os.urandom(8).hex()}", self._settings.connect_timeout
         ssh = ["ssh", "-S", path, *(word for flag, value in given.items() if value for word in (flag, value))]
-        options = "BatchMode=yes", "ClearAllForwardings=yes", "ServerAliveInterval=20", f"ControlPersist={_TRUSTED_FOR}"
+        options = "ClearAllForwardings=yes", "ServerAliveInterval=20", f"ControlPersist={_TRUSTED_FOR}"
         jump_host = ["--", hops["ip"] or hops["name"]]
         login = ProcessConnection([*ssh, "-MNf", *(f"-o{option}" for option in options), *jump_host], self._env)
         try:

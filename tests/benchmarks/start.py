@@ -25,18 +25,23 @@ def until_last_stamp(bench, launcher, hosts, each, script, *options):
     return bench.stamps()[-1] - began
 
 
+def as_by_default(bench, *shape):
+    return until_last_stamp(bench, "clusterdash", *shape, "--ssh-keep", "60")
+
+
+def with_new_logins(bench, *shape):
+    for kept in bench.lab.home("head").glob(".ssh/cd*"):
+        bench.lab("run", "ssh", "-S", kept, "-O", "exit", "any", check=False)
+    return as_by_default(bench, *shape)
+
+
 def contenders(bench, *shape, config=()):
-    ours = partial(until_last_stamp, bench, "clusterdash", *shape, "--ssh-keep", "60", *config)  # as by default
+    ours, cold = (partial(launch, bench, *shape, *config) for launch in (as_by_default, with_new_logins))
     loop, with_pythons, least = (
         partial(until_last_stamp, bench, name, *shape, *(["-F", config[1]] if config else []))
         for name in (FLOOR, PYTHON_FLOOR, LEAST)
     )
     keeping = "-oControlMaster=auto", f"-oControlPath={bench.lab.directory}/%h.kept", "-oControlPersist=600"
-
-    def cold():
-        for kept in bench.lab.home("head").glob(".ssh/cd*"):
-            bench.lab("run", "ssh", "-S", kept, "-O", "exit", "any", check=False)
-        return ours()
 
     def first_ever():
         for host in bench.lab.hosts:
@@ -64,8 +69,19 @@ def over_the_slow_link():
         compare("Start over the slow link: 8 hosts x 4 ranks", "s", contenders(bench, *shape, config=config), 5)
 
 
+def many_behind_a_jump_host():
+    with rig(33) as bench, bench.lab.slow_link("node33") as config:
+        shape = 32, 1, bench.script("trivial.py", "stamp()")
+        ways = {
+            "clusterdash": partial(with_new_logins, bench, *shape, *config),
+            "with a login there for each host": partial(until_last_stamp, bench, "clusterdash", *shape, *config),
+        }
+        compare("Start over the slow link: 32 hosts x 1 rank, behind one jump host", "s", ways, 3)
+
+
 def main():
     over_the_slow_link()
+    many_behind_a_jump_host()
     with rig(8) as bench:
         shape = 8, 4, bench.script("trivial.py", "stamp()")
         peers = {peer: partial(until_last_stamp, bench, peer, *shape) for peer in SLOW_PEERS}

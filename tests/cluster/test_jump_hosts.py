@@ -74,3 +74,16 @@ def test_a_job_goes_on_when_the_shared_login_breaks(lab, user):
     lab("boot", "node4")
     user.write("go", "")
     assert client.wait() == 0 and client.stdout.count("] done") == 2
+
+
+def test_a_jump_host_that_confirms_by_phone_needs_no_prompt(lab, user):
+    """As with Duo's autopush: a keyboard-interactive login that asks nothing."""
+    config = "KbdInteractiveAuthentication yes\nPubkeyAuthentication no\nPermitRootLogin yes\n"
+    (lab.directory / "node4/sshd_config").write_text(config)
+    lab("crash", "node4")
+    lab("boot", "node4")
+    rules = user.write("pam", "".join(f"{kind} required pam_permit.so\n" for kind in ("auth", "account", "session")))
+    lab("on", "node4", "mount", "--bind", str(user.cwd / rules), "/etc/pam.d/sshd")
+    jump_through(lab, "node4")
+    user.run(*TWO, "true")
+    assert logins_at(lab, "node4") == 1
