@@ -7,7 +7,6 @@ from tests.harness import User
 
 def pytest_collection_finish():
     """Textual makes much garbage, and searching for it would take a tenth of the workers' time."""
-    gc.freeze()
     gc.set_threshold(50_000)
 
 
