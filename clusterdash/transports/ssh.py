@@ -63,8 +63,6 @@ class Ssh(Transport):
         self._resolved: dict[object, dict[str, str]] = {}  # by host, as `ssh -G` gives it
         self._tried: set[object] = set()  # the hosts for which a new login was begun
         self._routes: dict[object, list[str]] = {}  # by host: options for its next login
-        # BatchMode does not reach the ssh that runs a ProxyJump; this does.
-        self._env = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
         config = ssh_config.flattened(settings)
         self._kept = KeptConnections.if_possible(settings, config)
         # A local port is free for only one login, which should be the user's own. Ranks may use a remote one.
@@ -74,7 +72,7 @@ class Ssh(Transport):
         self._reroutes = bool(re.search(r"(?im)^\s*(proxy|hostname)", config))
         self._jumps = None
         if self._kept and settings.most_hosts != 1 and re.search(r"(?im)^\s*proxyjump", config):
-            self._jumps = JumpLogins(settings, self._kept.directory, self._env, _explain)
+            self._jumps = JumpLogins(settings, self._kept.directory, _start, _explain)
 
     async def open(self, host: Host, argv: Sequence[str], fresh: bool = False) -> Connection:
         route = self._routes.pop(host.identity, [])
@@ -84,7 +82,7 @@ class Ssh(Transport):
         if not reuses:
             self._tried.add(host.identity)
         options = ["-o", self._forwarding, *self._ciphers, *route, *(self._sharing(host) if keeps else [])]
-        return ProcessConnection([*command(self.settings, host, *options), shlex.join(argv)], self._env)
+        return _start([*command(self.settings, host, *options), shlex.join(argv)])
 
     def reuses(self, host: Host) -> bool:
         return bool(self._kept and self._kept.sockets(command(self.settings, host)))
@@ -121,6 +119,12 @@ class Ssh(Transport):
 
     def _sharing(self, host: Host) -> list[str]:
         return self._kept.options(command(self.settings, host)) if self._kept else []
+
+
+def _start(argv: Sequence[str]) -> ProcessConnection:
+    """With the variables of this moment, since `attach` may have brought a new ssh agent."""
+    # BatchMode does not reach the ssh that runs a ProxyJump; this does.
+    return ProcessConnection(argv, {**os.environ, "SSH_ASKPASS_REQUIRE": "never"})
 
 
 def _explain(complaint: str) -> Refusal:

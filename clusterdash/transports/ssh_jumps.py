@@ -7,7 +7,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 from clusterdash.hosts.connection import ConnectionSettings
 from clusterdash.transports.base import ProcessConnection, Refusal, Refused
@@ -21,9 +21,13 @@ _HOPS = re.compile(
 
 class JumpLogins:
     def __init__(
-        self, settings: ConnectionSettings, directory: str, env: Mapping[str, str], explain: Callable[[str], Refusal]
+        self,
+        settings: ConnectionSettings,
+        directory: str,
+        start: Callable[[Sequence[str]], ProcessConnection],
+        explain: Callable[[str], Refusal],
     ) -> None:
-        self._settings, self._directory, self._env, self._explain = settings, directory, env, explain
+        self._settings, self._directory, self._start, self._explain = settings, directory, start, explain
         self._logins: dict[str, asyncio.Future[str | Refusal]] = {}
 
     async def proxy_command(self, proxy_jump: str) -> str:
@@ -44,7 +48,7 @@ class JumpLogins:
         ssh = ["ssh", "-S", path, *(word for flag, value in given.items() if value for word in (flag, value))]
         options = "ClearAllForwardings=yes", "ServerAliveInterval=20", f"ControlPersist={_TRUSTED_FOR}"
         jump_host = ["--", hops["ip"] or hops["name"]]
-        login = ProcessConnection([*ssh, "-MNf", *(f"-o{option}" for option in options), *jump_host], self._env)
+        login = self._start([*ssh, "-MNf", *(f"-o{option}" for option in options), *jump_host])
         try:
             with login.socket:
                 await asyncio.wait_for(login.close(patience=math.inf), timeout)
