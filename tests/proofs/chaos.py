@@ -23,6 +23,7 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -31,7 +32,7 @@ import clusterdash
 from clusterdash.runs import directory, events
 from clusterdash.system.processes import arguments
 from tests.harness import User, process_state, wait_for
-from tests.lab import FRAMEWORK_PYTHON, OLD_PYTHON, SYSTEM_PYTHON, Lab
+from tests.lab import FRAMEWORK_PYTHON, OLD_PYTHON, Lab
 
 FAULTS = (
     *("kill rank", "stop rank", "kill agent", "stop agent", "kill engine", "stop engine", "kill ssh", "stop ssh"),
@@ -313,7 +314,8 @@ class Chaos:
         else:
             assert (state.state, status) == (("stopped", 1) if self.ends_by_stop else ("succeeded", 0)), state.finished
         if state.unconfirmed:
-            wait_for(lambda: self.user.run("stop", status=None).returncode == 0, 30)
+            stop = partial(self.user.run, "stop", status=None)
+            wait_for(lambda: stop().returncode == 0, 30, lambda: f"a stop: {stop().stderr}")
         wait_for(lambda: not self.lab.leftovers(), 70, self.lab.leftovers)
         if self.via:
             self.user.run("logs")  # which completes the mirror
@@ -401,7 +403,8 @@ def make_ordinary(lab, user, place):
     """With a copy of the program, since the checkout may lie where only root can read."""
     for package in (clusterdash, yaml):
         shutil.copytree(package.__path__[0], place / "site-packages" / package.__name__)
-    user.command = [*lab.ordinary_user(place), f"PYTHONPATH={place}/site-packages", SYSTEM_PYTHON, "-m", "clusterdash"]
+    python = os.path.realpath(sys.executable)  # outside the checkout's venv
+    user.command = [*lab.ordinary_user(place), f"PYTHONPATH={place}/site-packages", python, "-m", "clusterdash"]
 
 
 def run_one(seed):
