@@ -15,6 +15,7 @@ FRAMEWORKS = Path(os.environ.get("CLUSTERDASH_FRAMEWORKS", "/opt/clusterdash-fra
 FRAMEWORK_PYTHON = str(FRAMEWORKS / "venv/bin/python")
 OLD_PYTHON = FRAMEWORKS / "python39/bin/python"
 OLDEST_ENGINE_PYTHON = FRAMEWORKS / "python310/bin/python"
+CLIENT_PYTHON = os.path.realpath(sys.executable)  # ours, outside a checkout that only root may read
 SYSTEM_PYTHON = "/usr/bin/python3"  # one that any user may run
 if "PYTEST_XDIST_WORKER" in os.environ:  # each has a lab of its own
     os.environ["LAB_NAME"] = os.environ.get("LAB_NAME", "cdlab") + os.environ["PYTEST_XDIST_WORKER"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import by_rank
-from tests.lab import SYSTEM_PYTHON
+from tests.lab import CLIENT_PYTHON
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,7 +23,7 @@ def place(class_user):
     place = class_user.cwd / "my place"
     subprocess.run([sys.executable, "-m", "build", "--outdir", place / "dist", ROOT], check=True, capture_output=True)
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-warn-conflicts", "-c", ROOT / "requirements.lock"]
-    for name, source in (("wheel", place.glob("dist/*.whl")), ("git", ["--no-deps", f"git+file://{ROOT}"])):
+    for name, source in (("wheel", place.glob("dist/*.whl")), ("git", [f"git+file://{ROOT}"])):
         subprocess.run([*pip, "--target", place / name, *source], check=True, capture_output=True)
     return place
 
@@ -39,8 +39,8 @@ def as_nobody(class_lab, class_user, place):
     user.cwd = place / "the work"
 
     def run(installed, *args, **options):
-        env = f"HOME={place}/home of head", f"PYTHONPATH={place / installed}:{place}/wheel", "PATH=/usr/bin:/bin"
-        return user.shell(*switch, "env", "-i", *env, SYSTEM_PYTHON, "-m", "clusterdash", *args, **options)
+        env = f"HOME={place}/home of head", f"PYTHONPATH={place / installed}", "PATH=/usr/bin:/bin"
+        return user.shell(*switch, "env", "-i", *env, CLIENT_PYTHON, "-m", "clusterdash", *args, **options)
 
     return run
 

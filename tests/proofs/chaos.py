@@ -32,7 +32,7 @@ import clusterdash
 from clusterdash.runs import directory, events
 from clusterdash.system.processes import arguments
 from tests.harness import User, process_state, wait_for
-from tests.lab import FRAMEWORK_PYTHON, OLD_PYTHON, Lab
+from tests.lab import CLIENT_PYTHON, FRAMEWORK_PYTHON, OLD_PYTHON, Lab
 
 FAULTS = (
     *("kill rank", "stop rank", "kill agent", "stop agent", "kill engine", "stop engine", "kill ssh", "stop ssh"),
@@ -403,8 +403,7 @@ def make_ordinary(lab, user, place):
     """With a copy of the program, since the checkout may lie where only root can read."""
     for package in (clusterdash, yaml):
         shutil.copytree(package.__path__[0], place / "site-packages" / package.__name__)
-    python = os.path.realpath(sys.executable)  # outside the checkout's venv
-    user.command = [*lab.ordinary_user(place), f"PYTHONPATH={place}/site-packages", python, "-m", "clusterdash"]
+    user.command = [*lab.ordinary_user(place), f"PYTHONPATH={place}/site-packages", CLIENT_PYTHON, "-m", "clusterdash"]
 
 
 def run_one(seed):
