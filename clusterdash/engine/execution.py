@@ -173,7 +173,6 @@ async def _locate(link: Link, job: Job) -> facts.Paths:
         "program": None if job.use_python else word,
         "path": job.env.get("PATH"),
         "command": [],
-        "private_part": "",
     }
     return await link.request(requests.INSPECT(order))
 

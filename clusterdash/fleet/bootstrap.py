@@ -9,18 +9,19 @@ from __future__ import annotations
 import asyncio
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import MAGIC_NUMBER
 from typing import Literal
 
 from clusterdash.fleet import bundle
-from clusterdash.protocol.wire import HELLO
+from clusterdash.protocol.wire import EARLY_REQUESTS, HELLO
 from clusterdash.text import quote_path
 from clusterdash.transports.base import Transport
 
 ARGV = ("/bin/sh", "-s", "clusterdash")
 PYTHON_IS_UP, _NO_PYTHON = "python ", "none"
 _CACHED = "cached"
+_MAX_VARIABLE = 32 << 10  # Linux starts no program with one of over 128 KiB
 _FAR_AWAY = 0.04  # seconds for a round trip
 
 # Valid in Python 2 as well, so that an old interpreter makes way for the next candidate.
@@ -53,11 +54,18 @@ class NoPython(Exception):
     """The login worked, but the host has no Python to run the agent."""
 
 
-def script(python: str, program: Program, settings: Mapping[str, object] | None) -> str:
-    """`settings` go on a command line. With them, a cached program starts without waiting for `send`."""
+def script(
+    python: str, program: Program, settings: Mapping[str, object] | None, requests: Sequence[Mapping[str, object]] = ()
+) -> str:
+    """`settings` go on a command line. With them, a cached program starts without waiting for `send`.
+
+    `requests` go in a variable if they fit, so that their answers come a round trip sooner.
+    """
     words = ["-c", _FIRST_STAGE, program, bundle.digest(), json.dumps(settings) if settings else ""]
     # Python ignores an unknown -X, which tells whoever reads `ps` what this is.
     run = f'"$python" -I -S -X utf8 -X clusterdash-agent {shlex.join(words)}'
+    if requests and len(text := json.dumps(requests)) < _MAX_VARIABLE:
+        run = f"{EARLY_REQUESTS}={shlex.quote(text)} {run}"
     # The job's own Python first: macOS grants access to the local network program by program.
     loop = (
         f"for python in {quote_path(python)} python3 python; do {run}; case $? in 2|126|127) ;; *) exit ;; esac; done"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from clusterdash.clock import clock
@@ -81,6 +81,7 @@ class Link:
         self._tag, self._epoch, self._listener = tag, epoch, listener
         self._writer: asyncio.StreamWriter | None = None
         self._pending: dict[int, _Pending] = {}
+        self._early: list[wire.Message] = []  # the pending requests that go with the next login
         self._received = {wire.MESSAGE: 0, wire.OUTPUT: 0}  # the last frame of each kind
         self._output_owed: int | None = 0  # None: unknown, until we hear the agent of an earlier engine
         self._output_bytes = 0  # on this connection, as they travelled
@@ -100,7 +101,13 @@ class Link:
         self.state, self.directory, self.other_version = "connecting", "", False
         self._ended, self._quitting, self._farewell_heard = None, False, False
         self._received, self._output_owed = dict.fromkeys(self._received, 0), 0
-        self._task = spawn(self._stay_connected(await self._open(returning=False)))
+        early, self._early = self._early, []
+        try:
+            self._task = spawn(self._stay_connected(await self._open(returning=False, early=early)))
+        except BaseException:
+            for message in early:
+                self._fail(message["id"], HostError("the login failed"))
+            raise
 
     def rejoin(self) -> None:
         """Look for the agent that an earlier engine left, for as long as it takes."""
@@ -111,16 +118,25 @@ class Link:
         """The user is back, and may have renewed the credentials that were refused."""
         self._asked_to_retry.set()
 
-    def request(self, call: Call[Result]) -> asyncio.Future[Result]:
-        """The agent's answer, or HostError. The request is carried out once, however often the link drops."""
+    @property
+    def is_new(self) -> bool:
+        """It has had no agent, and nothing waits for one."""
+        return not (self._task or self.may_have_agent or self._pending or self._ended)
+
+    def request(self, call: Call[Result], early: bool = False) -> asyncio.Future[Result]:
+        """The agent's answer, or HostError. The request is carried out once, however often the link drops.
+
+        An `early` one is for a new link. It goes with the login of the next `connect`, and fails with it.
+        """
         answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody has to wait for it
         if self._ended:
             answer.set_exception(self._ended)
         else:
             number = (self._epoch << wire.EPOCH_SHIFT) + next(_request_numbers)
-            frame = wire.message_frame({"type": call.name, "id": number, **call.order})
-            self._pending[number] = _Pending(frame, call.stable, answer)
+            message = {"type": call.name, "id": number, **call.order}
+            self._pending[number] = _Pending(wire.message_frame(message), call.stable, answer)
+            self._early += [message] * early
             self._send(number)
         return answer
 
@@ -163,7 +179,7 @@ class Link:
         self._end(AgentGone("its agent was shut down"))
         await self._hang_up()
 
-    async def _open(self, returning: bool) -> Session:
+    async def _open(self, returning: bool, early: Sequence[wire.Message] = ()) -> Session:
         own: orders.Settings = {
             "tag": self._tag,
             "epoch": self._epoch,
@@ -173,7 +189,7 @@ class Link:
             "log_in": self.transport.skips_profile and not self._settings.image,
         }
         try:
-            session = await (self._login.open_once(own, fresh=True) if returning else self._login.open(own))
+            session = await (self._login.open_once(own, fresh=True) if returning else self._login.open(own, early))
             welcome = reports.check(session.greeting)
         except wire.ProtocolError as error:
             self.may_have_agent = True

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from clusterdash.fleet import bootstrap
 from clusterdash.hosts.model import Host
@@ -69,24 +69,28 @@ class Login:
         self._connection: Connection | None = None
         self._session: Session | None = None
 
-    async def open(self, settings: Mapping[str, object]) -> Session:
+    async def open(self, settings: Mapping[str, object], requests: Sequence[wire.Message] = ()) -> Session:
         """Over a kept connection if that answers, and trying again while the server is busy. Raises Refused."""
         if self.transport.reuses(self._host):
             try:
-                return await self.open_once(settings, patience=_KEPT_PATIENCE)
+                return await self.open_once(settings, requests, patience=_KEPT_PATIENCE)
             except Refused:
                 self.transport.discard(self._host)
         for delay in _BUSY_RETRIES:
             try:
-                return await self.open_once(settings)
+                return await self.open_once(settings, requests)
             except Refused as error:
                 if not error.refusal.busy:
                     raise
                 await asyncio.sleep(delay)
-        return await self.open_once(settings)
+        return await self.open_once(settings, requests)
 
     async def open_once(
-        self, settings: Mapping[str, object], fresh: bool = False, patience: float | None = None
+        self,
+        settings: Mapping[str, object],
+        requests: Sequence[wire.Message] = (),
+        fresh: bool = False,
+        patience: float | None = None,
     ) -> Session:
         host, timeout, sent = self._host, self._provider.settings.connect_timeout, False
         # Not the keys of --via; nor when returning, since a script that arrives late would displace a good connection.
@@ -97,7 +101,7 @@ class Login:
                 connection = self._connection = await self.transport.open(host, bootstrap.ARGV, fresh=fresh)
                 reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_BUFFER)
                 session = self._session = Session(reader, writer)
-                writer.write(os.fsencode(self._script(settings, early)))
+                writer.write(os.fsencode(self._script(settings, requests, early)))
                 line = await asyncio.wait_for(bootstrap.read_line(reader), patience or timeout)
             while not line.startswith(bootstrap.PYTHON_IS_UP):
                 self._provider.hear(host, line)
@@ -111,8 +115,10 @@ class Login:
             raise Refused(refusal) if refusal else error from None
         return session
 
-    def _script(self, settings: Mapping[str, object], early: bool) -> str:
-        script = bootstrap.script(self._python, self._program, settings if early else None)
+    def _script(self, settings: Mapping[str, object], requests: Sequence[wire.Message], early: bool) -> str:
+        if self._provider.settings.image:  # there the script is an argument of the container
+            requests = ()
+        script = bootstrap.script(self._python, self._program, settings if early else None, requests)
         if self._program == "via":
             return script
         return self._provider.around(script, self._host, str(settings["tag"]), bool(settings["returning"]))

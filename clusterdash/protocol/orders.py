@@ -62,6 +62,9 @@ class Inspect(TypedDict):
     program: str | None
     path: str | None
     command: Sequence[str]  # to read; empty for none
+
+
+class Keep(TypedDict):
     private_part: str  # of the job, to keep in memory for a resumed engine
 
 

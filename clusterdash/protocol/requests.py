@@ -47,6 +47,7 @@ QUIT: Request[orders.Nothing, None] = Request("quit", stable=True)
 # Getting ready for a job.
 SET_UP: Request[orders.SetUp, None] = Request("set_up")
 INSPECT: Request[orders.Inspect, facts.Paths] = Request("inspect")
+KEEP: Request[orders.Keep, None] = Request("keep")
 PRELOAD: Request[orders.Preload, str | None] = Request("preload")
 SYNC_PLAN: Request[orders.SyncPlan, facts.SyncPlan] = Request("sync_plan")
 SYNC_PUT: Request[orders.SyncPut, None] = Request("sync_put")

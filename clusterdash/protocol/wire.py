@@ -24,6 +24,7 @@ FILE_PIECE = 1 << 20
 HEADER = struct.Struct("!BQI")  # kind, sequence number (0: not resent), length of the body
 OUTPUT_HEADER = struct.Struct("!IIBd")  # attempt, rank, stream, the agent's monotonic clock
 HELLO = "clusterdash-hello "  # starts each of our lines before the first frame
+EARLY_REQUESTS = "CLUSTERDASH_REQUESTS"  # the variable that brings a new agent its first requests, as JSON
 END = b"\n"  # srun holds output back until a newline; it also shows that the stream is still in step
 
 

@@ -59,6 +59,7 @@ def contenders(bench, *shape, config=()):
         PYTHON_FLOOR: with_pythons,
         "the same, over kept connections": partial(with_pythons, *keeping),
         LEAST: least,
+        "the least launcher, over kept ones": partial(least, *keeping),
         **{name: partial(until_last_stamp, bench, name, *shape) for name in (LEAST_PARAMIKO, "mpirun") if not config},
     }
 

@@ -186,8 +186,11 @@ class Agent:
         hardware |= {"amd_visible_devices": None, "scheduled": False}
         reply({"hostname": self.host.name, "addresses": [address], "network_settings": {}, **hardware})
 
-    def do_inspect(self, request, reply):
+    def do_keep(self, request, reply):
         self.private_part = request["private_part"]
+        reply(None)
+
+    def do_inspect(self, request, reply):
         reply(
             {
                 "cwd": "/work",

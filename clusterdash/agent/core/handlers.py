@@ -70,8 +70,11 @@ class Handlers:
     def do_facts(self, request: orders.Facts, reply: Reply[facts.HostFacts]) -> None:
         reply(host.describe(request))
 
-    def do_inspect(self, request: orders.Inspect, reply: Reply[facts.Paths]) -> None:
+    def do_keep(self, request: orders.Keep, reply: Reply[None]) -> None:
         self.private_part = request["private_part"]
+        reply(None)
+
+    def do_inspect(self, request: orders.Inspect, reply: Reply[facts.Paths]) -> None:
         if self.synced:
             os.environ.update(self.synced.variables)
         reply(host.locate(request))

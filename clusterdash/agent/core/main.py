@@ -48,7 +48,7 @@ class Agent:
         self._tied_to = int(os.environ.get("CLUSTERDASH_TIED_TO", 0))  # a process that holds the host for us
         self._pod = pod.FirstProcess()
         self._ranks_ran_at = time.monotonic()
-        self._last_request = 0
+        self._last_request = self._last_early_request = 0
         self._dismissed = False  # no engine will want what is left
         self._cleaning_up = False  # a wrapper is
         self._done = False
@@ -56,7 +56,7 @@ class Agent:
         self._bytes_read = 0
         self._read_at = 0.0
 
-    def run(self) -> None:
+    def run(self, early_requests: list[wire.Message]) -> None:
         self._loop.on_signal(signal.SIGCHLD, self._reap)
         self._loop.on_signal(signal.SIGTERM, lambda: self._terminated(by_signal=True))
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
@@ -69,6 +69,10 @@ class Agent:
         self._loop.later(self._settings["heartbeat"], self._tick)
         if self._trouble:
             self._outbox.message({"type": "notice", "text": self._trouble})
+        self._channel.flush()  # the welcome must not wait for a slow file system
+        for request in early_requests:
+            self._on_request(request)
+        self._last_early_request = self._last_request
         while not self._done:
             for chore in (self._tell_neighbours, self._channel.flush, self._pace_output):
                 self._loop.call(chore)
@@ -150,7 +154,7 @@ class Agent:
             self._host.stages.end(order, lambda: setattr(self, "_cleaning_up", False))
         if self._cleaning_up:
             return
-        holds_nothing = not self._last_request or self._host.surveyor
+        holds_nothing = self._last_request == self._last_early_request or self._host.surveyor
         if self._dismissed or (holds_nothing and not self._channel.connected):
             self._done = self._outbox.empty or not self._channel.connected or alone_for > 5
         elif watch and watch.must_kill:
@@ -219,7 +223,7 @@ class Agent:
 
 
 def main(settings_json: str) -> None:
-    settings = json.loads(settings_json)
+    settings, early_requests = json.loads(settings_json), json.loads(os.environ.pop(wire.EARLY_REQUESTS, "[]"))
     with contextlib.suppress(OSError):
         os.setsid()  # what ends the connection's process group must not end us
     if select.select([0], [], [], 0)[0] and not os.read(0, 1):
@@ -236,7 +240,7 @@ def main(settings_json: str) -> None:
         guard.start()
         agent = None
         try:
-            (agent := Agent(settings, directory, guard)).run()
+            (agent := Agent(settings, directory, guard)).run(early_requests)
         finally:
             guard.await_start()
             if processes.has_children():

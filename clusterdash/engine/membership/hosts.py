@@ -18,7 +18,7 @@ from clusterdash.engine.gpus.taking import Taker
 from clusterdash.engine.journal import Journal
 from clusterdash.engine.membership import host
 from clusterdash.engine.membership.host import OurHost
-from clusterdash.engine.membership.inspection import inspect, look_ahead
+from clusterdash.engine.membership.inspection import ask_with_login, inspect, look_ahead
 from clusterdash.engine.membership.owner import RunAsOwner
 from clusterdash.engine.secrets import JobSecrets
 from clusterdash.engine.snapshot import Contact
@@ -321,6 +321,7 @@ class Hosts(Listener):
                 await asyncio.wait([closing])
             if self._copies and link.state == "lost":
                 await self._copies.rescue(link.label)
+            asked = ask_with_login(link, self._secrets.job)
             await link.connect()
             # The policy replaces an agent of another version, once its ranks have ended.
             while not (job := self._secrets.job) or not link.directory or link.other_version:
@@ -332,7 +333,7 @@ class Hosts(Listener):
                 await look_ahead(link, job, self._secrets.private_part)
                 await self.picker.watch(link, job)
             picked = (self._state.picked_gpus or {}).get(link.label, ())
-            found = await inspect(link, job, self._secrets.private_part, self._files, sync, picked)
+            found = await inspect(link, job, self._secrets.private_part, self._files, sync, picked, asked)
             if self._copies:
                 await self._copies.restore(link)
             if job.elastic and self.ours[link.label].attempt is None:  # it must not end a round, only to be refused

@@ -45,6 +45,31 @@ class Inspection(NamedTuple):
     remarks: list[str]
 
 
+class Questions(NamedTuple):
+    """Asked together, for one round trip."""
+
+    facts: Awaitable[HostFacts]
+    paths: Awaitable[Paths]
+    beacon: Awaitable[Beacon] | None
+    gpus: Awaitable[int] | None
+
+
+def ask_with_login(link: Link, job: Job | None) -> Questions | None:
+    """For `inspect`, unless something must happen on the host first. Connect right after this."""
+    if job and link.is_new and not (job.sync or job.setup or job.gpus):
+        return _ask(link, job.on(link.host), early=True)
+    return None
+
+
+def _ask(link: Link, job: Job, early: bool = False) -> Questions:
+    return Questions(
+        link.request(requests.FACTS(facts_wanted(job)), early),
+        link.request(requests.INSPECT(_wanted(job)), early),
+        link.request(requests.BEACON({}), early) if needs_beacon(job) else None,
+        link.request(requests.COUNT_GPUS({}), early) if counts_gpus(job, link.host) else None,
+    )
+
+
 async def inspect(
     link: Link,
     job: Job,
@@ -52,6 +77,7 @@ async def inspect(
     files: Mapping[str, bytes],
     sync: Sync | None = None,
     picked_gpus: Sequence[str] = (),
+    asked: Questions | None = None,
 ) -> Inspection:
     job = job.on(link.host)
     if sync and not link.host.cwd:
@@ -59,15 +85,12 @@ async def inspect(
     if job.setup:
         await _for_the_job(link.request(requests.SET_UP({"line": job.setup, "cwd": job.cwd})))
     backend = backends.load(job.backend)
-    # Asked together, for one round trip.
-    described = link.request(requests.FACTS(facts_wanted(job)))
-    located = link.request(requests.INSPECT(_wanted(job, private_part)))
-    listening = link.request(requests.BEACON({})) if needs_beacon(job) else None
-    counted = link.request(requests.COUNT_GPUS({})) if counts_gpus(job, link.host) else None
-    facts, paths, beacon = await described, await located, await listening if listening else None
+    link.request(requests.KEEP({"private_part": private_part}))
+    asked = asked or _ask(link, job)
+    facts, paths, beacon = await asked.facts, await asked.paths, await asked.beacon if asked.beacon else None
     if paths["missing"]:
         raise missing_things(job, paths["missing"])
-    placed = _place(link, job, facts, paths, await counted if counted else 0, picked_gpus)._replace(
+    placed = _place(link, job, facts, paths, await asked.gpus if asked.gpus else 0, picked_gpus)._replace(
         inside=paths["inside"], nvidia=facts["nvidia"]
     )
     readings.start_sampling(link)
@@ -85,7 +108,8 @@ async def inspect(
 async def look_ahead(link: Link, job: Job, private_part: str) -> None:
     """Before a wait: a missing script is told at once, and the agent keeps what a resumed engine would need."""
     job = job.on(link.host)
-    paths = await link.request(requests.INSPECT(_wanted(job, private_part)))
+    link.request(requests.KEEP({"private_part": private_part}))
+    paths = await link.request(requests.INSPECT(_wanted(job)))
     if paths["missing"] and not (job.sync or job.setup):  # those may yet bring it
         raise missing_things(job, paths["missing"])
 
@@ -102,7 +126,7 @@ def needs_beacon(job: Job) -> bool:
     return backends.load(job.backend).needs_addresses(job) and (len(job.hosts) > 1 or job.elastic)
 
 
-def _wanted(job: Job, private_part: str) -> orders.Inspect:
+def _wanted(job: Job) -> orders.Inspect:
     word = job.command[0] if job.command else None
     return {
         "cwd": job.cwd,
@@ -112,7 +136,6 @@ def _wanted(job: Job, private_part: str) -> orders.Inspect:
         "program": None if job.use_python else word,
         "path": job.env.get("PATH"),
         "command": wrappers.words_to_read(job),
-        "private_part": private_part,
     }
 
 
