@@ -73,7 +73,7 @@ def pulling(user):
         return 500 / timed(lambda: user.shell(*argv))
 
     ways = {"pull": lambda: rate(*user.command, "pull"), "scp": lambda: rate("scp", f"node1:{there}/model", ".")}
-    compare("Fetching 500 MiB", "MiB/s", ways, 3, higher_is_better=True)
+    compare("Fetching 500 MiB", "MiB/s", ways, 9, higher_is_better=True)
 
 
 def main():

@@ -145,6 +145,10 @@ class TestEachRuntime:
         )
         assert secret not in site.inspect("node1") + site.lab("ps", "node1")
 
+    def test_the_jobs_arguments_are_not_in_inspect(self, site):
+        site.start(site.user.script(WAIT), "--api-key", secret := os.urandom(16).hex()).expect("up\n", 2)
+        assert secret not in site.inspect("node1")
+
     def test_a_failure_gets_its_verdict_and_a_restart(self, site):
         job = site.user.script("""
             import torch, torch.distributed as dist
