@@ -16,12 +16,6 @@ class Std(enum.IntFlag):
     ERR = 2
     ALL = 3
 
-    @classmethod
-    def from_str(cls, text: str) -> Std | dict[int, Std]:
-        """`"3"` for every rank, or `"0:3,1:1"` by rank."""
-        parsed = values.streams_by_rank(text)
-        return cls(parsed[None]) if None in parsed else {rank or 0: cls(flags) for rank, flags in parsed.items()}
-
 
 Streams = Std | int | str | Mapping[int, Std | int]
 

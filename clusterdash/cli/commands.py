@@ -23,6 +23,11 @@ _WHERE = [_LOG_DIR, _VIA, *LOGIN]
 _TAIL = Option("tail", "N", values.whole_number(0, 10**9), "only the last N lines of each log")
 _TAKE_OVER = switch("take-over", "run the engine here, since the host of --via is down")
 _VIEW = [OPTIONS["ranks"], OPTIONS["timestamps"], OPTIONS["no_labels"]]
+_IN_BRIEF = [
+    OPTIONS["max_restarts"]._replace(help="restart after a failure, at most N times"),
+    OPTIONS["sync"]._replace(help="send this directory to the hosts"),
+    OPTIONS["via"]._replace(help="control the job from there, and close your laptop"),
+]
 
 
 class Command(NamedTuple):
@@ -109,7 +114,7 @@ COMMANDS = {
     "pull": Command(
         "pull:pull",
         "[RUN] [PATH...]",
-        "fetch the files that a run with --sync wrote, or those named",
+        "fetch the files that a run with --sync wrote",
         [
             Option("to", "DIR", values.text, "put them here (default: where it was launched)"),
             Option("from", "HOST", values.text, "only this host's"),
@@ -165,7 +170,7 @@ def main_help(everything: bool) -> str:
         "usage: clusterdash [OPTIONS] [--] train.py|-m MODULE|PROGRAM [ARGS...]\n"
         "       clusterdash [OPTIONS] torchrun|deepspeed|mlx.launch|horovodrun ARGS...\n"
         "       clusterdash SUBCOMMAND [--help]",
-        f"{COMMON_GROUP}:\n{flags.describe([*GROUPS[COMMON_GROUP], CONFIG])}",
+        f"{COMMON_GROUP}:\n{flags.describe([*GROUPS[COMMON_GROUP], *([] if everything else _IN_BRIEF), CONFIG])}",
     ]
     if everything:
         sections += [f"{title}:\n{flags.describe(group)}" for title, group in GROUPS.items() if title != COMMON_GROUP]
@@ -181,17 +186,21 @@ def main_help(everything: bool) -> str:
 
 def command_help(name: str) -> str:
     command = COMMANDS[name]
-    options = flags.describe(command.options, SHORT)
-    if _VIA in command.options:
-        options = flags.describe([option for option in command.options if option not in LOGIN], SHORT)
-        options += "\n\nWith --via, also --transport, --python and the --ssh-... options of a launch."
-    if len(command.options) >= len(LAUNCH_OPTIONS):
-        options = (
-            f"  those of a launch (clusterdash --help-all)\n{flags.describe(command.options[len(LAUNCH_OPTIONS) :])}"
-        )
-    text = (
-        f"usage: clusterdash {name} [OPTIONS] {command.argument}\n\n{command.summary[0].upper()}{command.summary[1:]}."
-    )
+    shown, rest = list(command.options), ""
+    if len(shown) >= len(LAUNCH_OPTIONS):
+        shown, rest = shown[len(LAUNCH_OPTIONS) :], "It takes the options of a launch: see clusterdash --help-all."
+    elif _VIA in shown:
+        shown = [option for option in shown if option not in LOGIN]
+        rest = "With --via, also --transport, --python and the --ssh-... options of a launch."
+    elif OPTIONS["ssh_port"] in shown:
+        shown = [
+            option
+            for option in shown
+            if not option.name.startswith(("ssh-", "ray-", "slurm-", "no-copy", "no-tui", "via"))
+        ]
+        rest = "Also the --ssh-... options of a launch: see clusterdash --help-all."
+    summary = f"{command.summary[0].upper()}{command.summary[1:]}."
     if command.argument.startswith("[RUN]") and name != "clean":
-        text += " RUN is an id or a name; the default is the latest."
-    return f"{text}\n\noptions:\n{options}"
+        summary += "\nRUN is an id or a name; the default is the latest."
+    usage = f"usage: clusterdash {name} [OPTIONS] {command.argument}".rstrip()
+    return "\n\n".join(filter(None, [usage, summary, f"options:\n{flags.describe(shown, SHORT)}" * bool(shown), rest]))

@@ -7,10 +7,8 @@ import os
 from typing import TYPE_CHECKING
 
 from clusterdash.cli import finding, launchers, watch
-from clusterdash.cli.output import say
 from clusterdash.errors import InputError
 from clusterdash.job.options import Settings
-from clusterdash.runs.views.narration import final_report
 
 if TYPE_CHECKING:
     from clusterdash.runs.client.follow import Follower
@@ -34,18 +32,14 @@ def _report(follower: Follower | None, interrupted: bool) -> int:
     if not follower:
         return 0
     with contextlib.closing(follower):
-        finished = follower.run.state.finished
-    say(final_report(follower.run) if finished else watch.how_to_return(follower.run))
-    if not finished:
-        return 0
-    return 130 if interrupted and finished.state == "stopped" else finished.exit_status
+        return watch.sum_up(follower, interrupted)
 
 
 def _translate(settings: Settings) -> Settings:
     try:
         return launchers.translate(settings, settings, os.environ, lambda warning: None)
     except launchers.Answered:
-        raise InputError("command: it only asks a question. End it with a script.") from None
+        raise InputError("command: it only prints information, and starts no job. End it with a script.") from None
 
 
 def replay(settings: Settings, words: list[str]) -> int:

@@ -33,7 +33,9 @@ def _subcommand(name: str, argv: Sequence[str]) -> int:
         return 0
     words = words[words[:1] == ["--"] :]
     if "..." not in command.argument and len(words) > len(command.argument.split()):
-        raise InputError(f"unexpected {words[-1]!r}. To run a program called {name}, write: clusterdash -- {name}")
+        takes = f"one {command.argument.strip('[]')}" if command.argument else "only options"
+        remedy = f"To run a program called {name}, write: clusterdash -- {name}"
+        raise InputError(f"unexpected {words[-1]!r}: {name} takes {takes}. {remedy}")
     return _call(command.function, settings, words)
 
 

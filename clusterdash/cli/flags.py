@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from clusterdash.errors import InputError, did_you_mean
 from clusterdash.job.options import Option, Settings
 
+HELP_WIDTH = 79
+
 
 def spellings(options: Iterable[Option], short: Mapping[str, str] | None = None) -> dict[str, Option]:
     """Each option by `--its-name` and `--its_name`. `short` adds other spellings, by name."""
@@ -63,9 +65,12 @@ def value_in(words: Sequence[str], names: Sequence[str]) -> str | None:
 
 def describe(options: Iterable[Option], short: Mapping[str, str] | None = None) -> str:
     """Lines for --help."""
+    import textwrap
+
     letters = {name: flag + ", " for flag, name in (short or {}).items()}
     lines = []
     for option in options:
         usage = f"  {letters.get(option.name, '')}--{option.name} {option.metavar}"
-        lines.append(f"{usage:<25}{option.help}" if len(usage) < 25 else f"{usage}\n{'':<25}{option.help}")
+        text = f"\n{'':<25}".join(textwrap.wrap(option.help, HELP_WIDTH - 25, break_on_hyphens=False))
+        lines.append(f"{usage:<25}{text}" if len(usage) < 25 else f"{usage}\n{'':<25}{text}")
     return "\n".join(lines)

@@ -1,8 +1,9 @@
-"""Words that were meant as a subcommand, and must not start a job."""
+"""Words that were meant for clusterdash, and not for a job."""
 
 import os
 
 from clusterdash.cli import commands, launchers
+from clusterdash.cli.output import say
 from clusterdash.errors import InputError, did_you_mean
 from clusterdash.job.options import Settings
 
@@ -22,6 +23,7 @@ _OTHER_NAMES = {
     "--version": ("version",),
 }
 _SUBCOMMANDS_TOO = {"command", "no_tui", "log_dir", "json"}
+_RARE_IN_SCRIPTS = ("--hosts", "--hostfile", "--nproc-per-node", "--max-restarts", "--no-tui", "--detach")
 
 
 def refuse_guess(word: str, typed: Settings, complete: Settings) -> None:
@@ -38,3 +40,11 @@ def refuse_guess(word: str, typed: Settings, complete: Settings) -> None:
         hint = did_you_mean(word, commands.COMMANDS)
     if hint:
         raise InputError(f"there is no command {word}.{hint} To run a program of that name: clusterdash -- {word}")
+
+
+def warn_of_late_option(words: list[str], typed: Settings) -> None:
+    """One of ours that comes after the script, and was not given before it too."""
+    given = {word.partition("=")[0] for word in words} if words[0].endswith(".py") else set()
+    late = [flag for flag in _RARE_IN_SCRIPTS if flag in given and flag[2:].replace("-", "_") not in typed]
+    if late:
+        say(f"{late[0]} comes after the script, so the script gets it. If it is for clusterdash, put it first")

@@ -14,10 +14,11 @@ from clusterdash.hosts.names import fold
 from clusterdash.job.options import Settings
 from clusterdash.runs import directory
 from clusterdash.runs.directory import Run
+from clusterdash.runs.events import WaitingForFirstHost
 from clusterdash.runs.state import RankState
 from clusterdash.runs.views import files
 from clusterdash.runs.views.narration import describe_slurm_job, final_report, how_far_behind
-from clusterdash.text import describe_exit, duration, fold_numbers, name_ranks, plain, table
+from clusterdash.text import describe_exit, duration, name_ranks, plain, table
 
 _LISTED = 20
 
@@ -70,6 +71,7 @@ def status(settings: Settings, words: list[str]) -> int:
         ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
         *([("slurm", describe_slurm_job(state))] if state.slurm else []),
         *([("waits for", f"GPUs. {state.waiting_for}")] if state.waiting_for else []),
+        *([("waits for", _describe_wait(state.first_host_wait))] if state.first_host_wait else []),
         *([("progress", summary["progress"]["text"])] if summary["progress"] else []),
         *([("not finite", _describe_nan(summary["nan"]))] if summary["nan"] else []),
         *([("stalled", state.stall)] if state.stall else []),
@@ -103,6 +105,7 @@ def metrics(settings: Settings, words: list[str]) -> int:
 def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
     condition, state = run.condition(), run.state
     known = dict.fromkeys([*state.rendezvous.roles, *state.hosts])
+    waits = *state.hosts.values(), state.first_host_wait
     return {
         "id": state.id,
         "name": state.name,
@@ -134,7 +137,7 @@ def summarise(run: Run, thorough: bool = False) -> dict[str, Any]:
         "paused": [name for name, host in state.hosts.items() if host.paused],
         "waiting_for_gpus": state.waiting_for or None,
         "gpus": state.picked_gpus,
-        "waiting_until": {name: host.until for name, host in state.hosts.items() if host.until and not state.finished},
+        "waiting_until": {one.host: one.until for one in waits if one and one.until and not state.finished},
         "output_behind": state.behind and state.behind._asdict(),
         **{role: [name for name in known if state.role_of(name) == role] for role in ("dead", "busy", "pending")},
         "restarts": state.restarts,
@@ -160,6 +163,10 @@ def _training(run: Run, thorough: bool) -> dict[str, Any]:
     }
 
 
+def _describe_wait(wait: WaitingForFirstHost) -> str:
+    return f"{wait.host}, for {max(0, wait.until - time.time()):.0f} s more. {wait.text}"
+
+
 def _describe_nan(nan: dict[str, Any]) -> str:
     return f"{nan['name']} is {nan['value']} on rank {nan['rank']}"
 
@@ -168,6 +175,7 @@ def _in_brief(summary: dict[str, Any]) -> str:
     progress, nan = summary["progress"], summary["nan"]
     parts = [progress and progress["text"], summary["stall"] and "STALLED", nan and f"{nan['name']} {nan['value']}"]
     parts.append(summary["waiting_for_gpus"] and "waits for GPUs")
+    parts.append(summary["waiting_until"] and f"waits for {fold(summary['waiting_until'])}")
     if (job := summary["slurm"]) and summary["exit_status"] is None:
         parts.append(f"Slurm job {job['job']}" + f" ({job['reason']})" * bool(job["reason"]))
     return ", ".join(filter(None, parts)) or "-"
@@ -190,12 +198,12 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
     rendezvous = run.state.rendezvous
     for name in dict.fromkeys([*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]):
         link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
-        listed = "; ".join(f"{fold_numbers(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
+        listed = "; ".join(f"{name_ranks(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
         remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""
         if role in ("busy", "pending"):
             remark = f"({plain(run.state.hosts[name].detail)})"
         if name in run.state.hosts and (until := run.state.hosts[name].until) and not run.state.finished:
-            remark = f"(waited for, {max(0, until - time.time()):.0f} s more)"
+            remark = f"(the job waits {max(0, until - time.time()):.0f} s more)"
         rows.append(
             (
                 name,

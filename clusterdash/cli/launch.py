@@ -6,7 +6,7 @@ import sys
 
 from clusterdash import backends
 from clusterdash.cli import commands, launchers, watch
-from clusterdash.cli.guesses import refuse_guess
+from clusterdash.cli.guesses import refuse_guess, warn_of_late_option
 from clusterdash.cli.output import print_json, say
 from clusterdash.console.session import Session
 from clusterdash.errors import ClusterdashError, InputError
@@ -31,6 +31,7 @@ def launch(settings: Settings, words: list[str]) -> int:
         return 0
     if words and not as_it_is:
         refuse_guess(words[0], typed, complete)
+        warn_of_late_option(words, typed)
     try:
         return _start(complete if as_it_is else launchers.translate(complete, typed, os.environ, say))
     except launchers.Answered as answer:

@@ -23,7 +23,7 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RunState
 from clusterdash.runs.views.files import WORK, copy_of, outputs_order, places, still_in_pods
 from clusterdash.system.disk import directory_identity
-from clusterdash.system.trees import has_room, is_inside, is_within, leads_out
+from clusterdash.system.trees import has_room, is_inside, is_within, leads_out, stamp
 from clusterdash.text import count, size, some
 
 if TYPE_CHECKING:
@@ -146,7 +146,10 @@ class _Pull:
             self._complain(f"not fetched, since a link, file or folder here is in the way: {some(blocked)}. Use --to")
         question = f"Replace {count(len(differing), 'file')} of yours with the run's: {some(list(differing))}?"
         if differing and not self._replaces and not (sys.stdin.isatty() and await _confirm(question)):
-            self._complain(f"your files differ, and are kept: {some(list(differing))}. To replace them, add --yes")
+            ours = (stamp(os.path.join(self._target, path)) or [0, 0] for path in differing)
+            are_older = all(found[1] < one["time"] for found, (_, one) in zip(ours, differing.values(), strict=True))
+            why = "the run has newer versions of these files, but yours" if are_older else "your files differ, and"
+            self._complain(f"{why} are kept: {some(list(differing))}. To replace them, add --yes")
             return wanted
         return wanted | differing
 

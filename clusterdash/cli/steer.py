@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Iterable
 
 from clusterdash.cli import finding
 from clusterdash.cli.output import say
@@ -48,11 +49,15 @@ def stop(settings: Settings, words: list[str]) -> int:
             follower.wait(1)
             follower.skip_to_present()
     if state.unconfirmed:
-        raise ClusterdashError(
-            f"run {state.id} is stopped, but could not be confirmed gone on {fold(state.unconfirmed)}"
-        )
+        raise ClusterdashError(f"run {state.id} is stopped, but {_may_be_left(state.unconfirmed)}")
     say(f"run {state.id} is stopped" if state.finished else how_to_get_the_rest(state))
     return 0
+
+
+def _may_be_left(hosts: Iterable[str]) -> str:
+    return (
+        f"its processes may still be running on {fold(hosts)}. Run `clusterdash stop` again once you can log in there"
+    )
 
 
 def _sweep(run: Run) -> int:
@@ -75,7 +80,7 @@ def _sweep(run: Run) -> int:
 
         still += asyncio.run(takeover.sweep(state, settings, terminal_prompter, taken_over=not run.is_mirror))
     if still:
-        raise ClusterdashError(f"it could not be confirmed gone on {fold(dict.fromkeys(still))}")
+        raise ClusterdashError(_may_be_left(dict.fromkeys(still)))
     say(f"nothing of it is left on {fold(run.state.unconfirmed)}")
     return 0
 

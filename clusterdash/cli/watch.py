@@ -35,20 +35,27 @@ def in_tui(follower: Follower) -> int:
         last, interrupted = show_run(follower)
     if last is not follower:
         last.close()
-    finished = last.run.state.finished
-    if not finished:
-        say(how_to_return(last.run))
-        if last.job:
-            mention_via(last.job)
+    return sum_up(last, interrupted)
+
+
+def sum_up(follower: Follower, interrupted: bool) -> int:
+    """Once the dashboard has closed. Returns the exit status."""
+    if not (finished := follower.run.state.finished):
+        say(how_to_return(follower.run))
+        if follower.job:
+            mention_via(follower.job)
         return 0
-    say(final_report(last.run))
+    say(final_report(follower.run))
     return 130 if interrupted and finished.state == "stopped" else finished.exit_status
 
 
 def how_to_return(run: Run) -> str:
     if run.state.fetching:
         return how_to_get_the_rest(run.state)
-    return f"the job goes on. Watch it with `clusterdash attach {run.state.id}`, or end it with `clusterdash stop`"
+    what = "the job goes on" if run.state.round else "the run keeps waiting"
+    return (
+        f"{what}. Watch it with `clusterdash attach {run.state.id}`, or end it with `clusterdash stop {run.state.id}`"
+    )
 
 
 def mention_via(job: Job) -> None:
@@ -89,6 +96,8 @@ def attach(settings: Settings, words: list[str]) -> int:
 def logs(settings: Settings, words: list[str]) -> int:
     known = finding.find(settings, words, whole="tail" not in settings)
     _check_choice(known, settings)
+    if not known.state.rounds and not settings.get("follow"):
+        say(f"run {known.state.id} has no output, since no rank has started. Its state is: {known.condition()}")
     run = Run(known.path)
     follower = Follower(run, control.connect(run) if settings.get("follow") else None)
     printer = printer_for(follower, settings, narrates=False)

@@ -30,7 +30,7 @@ class Examined(NamedTuple):
     versions: Mapping[str, str]
     skew: float  # of its clock from ours
     gpus: Gpus
-    ranks: int | None  # None under --gpus
+    ranks: int | None  # None under --gpus, or if the job was not found
     needs_gpus: bool
     needs_free_gpus: bool  # a launch would be refused for a busy one
 
@@ -94,11 +94,12 @@ def gpus(host: str, answer: Examined) -> Iterator[Finding]:
         yield Finding("gpus", level, [host], answer.gpus["note"] or "none that the job would use")
         return
     have = f"{count(len(used), 'GPU')} ({', '.join(dict.fromkeys(gpu['name'] for gpu in used if gpu['name']))})"
+    free = sum(not gpu["holder"] and not gpu["fault"] for gpu in used)
     if ranks is None:
-        yield Finding("gpus", OK, [host], f"{have}, {sum(not gpu['holder'] and not gpu['fault'] for gpu in used)} free")
+        yield Finding("gpus", OK, [host], f"{have}, {free} free")
     elif ranks > len(used):
         yield Finding("gpus", ERROR, [host], f"{have} for {count(ranks, 'rank')}", "Lower its slots")
-    else:
+    elif free == len(used):
         yield Finding("gpus", OK, [host], f"{have} for {count(ranks, 'rank')}")
     for gpu in (gpu for gpu in used if gpu["fault"]):
         text, remedy = f"GPU {gpu['id']}: {gpu['fault']}", "Reboot the host, or --exclude that GPU"
@@ -114,7 +115,10 @@ def resources(host: str, answer: Examined) -> Iterator[Finding]:
         return Finding(name, WARNING, [host], trouble, remedy) if short else Finding(name, OK, [host], fine)
 
     orphans, others = answer.checkup["orphans"], answer.checkup["other_runs"]
-    yield check("leftovers", orphans, ", ".join(orphans[:4]) + " ..." * (len(orphans) > 4), "Kill them by pid", "none")
+    if orphans or not others:
+        yield check(
+            "leftovers", orphans, ", ".join(orphans[:4]) + " ..." * (len(orphans) > 4), "Kill them by pid", "none"
+        )
     if others:
         yield Finding("leftovers", WARNING, [host], f"{count(others, 'other run')} at work", "See clusterdash ls")
     if answer.checkup["kills_at_logout"]:

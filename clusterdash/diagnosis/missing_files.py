@@ -29,16 +29,29 @@ def explain(run: RunState, failed: RoundState, suspects: Sequence[Suspect]) -> S
         advice = f"{host} lacks a file that {first} seems to have. Save checkpoints on a shared disk, or {remedy}."
         return Signature("no shared disk", advice, hopeless=True)
     if has_copy and run.code and (path := _left_out(error, bool(is_missing), run.code.left_out)):
-        advice = f"--sync did not send {path}: it is ignored, or is a link that leads out. "
-        return Signature("file not sent", advice + f"Add --sync-include {path}, or put it on the host.")
+        advice = f"--sync did not send {path}, since git ignores it or it links to outside the directory. "
+        advice += f"Add --sync-include {_with_neighbours(path, run.code.left_out)}, or put it on the host."
+        # Once may be a race over an output of the same name, which a restart does fix.
+        had_it = any(one.end and one.end.verdict and one.end.verdict["advice"] == advice for one in run.rounds)
+        return Signature("file not sent", advice, hopeless=had_it and _is_early(failed, suspects))
     return None
+
+
+def _is_early(failed: RoundState, suspects: Sequence[Suspect]) -> bool:
+    return (suspects[0].rank.exited_at or 0) - failed.started_at < _RESUMING
+
+
+def _with_neighbours(path: str, left_out: Sequence[str]) -> str:
+    """Its folder, if more was left out there: the job probably needs that next."""
+    folder = os.path.dirname(path)
+    return folder if folder and sum(os.path.dirname(one) == folder for one in left_out) > 1 else path
 
 
 def _is_on_resuming(failed: RoundState, suspects: Sequence[Suspect], error: str) -> bool:
     """Whether a restart fails at once on a checkpoint that rank 0's host does not miss."""
     if any(one.rank.host == failed.hosts[0] and re.search(_MISSING, one.error) for one in suspects):
         return False
-    is_early = (suspects[0].rank.exited_at or 0) - failed.started_at < _RESUMING
+    is_early = _is_early(failed, suspects)
     is_checkpoint = re.search(_CHECKPOINT, error) and "cache" not in error.lower()
     return bool(failed.first_attempt and suspects[0].rank.host != failed.hosts[0] and is_early and is_checkpoint)
 

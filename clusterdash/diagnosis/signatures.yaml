@@ -113,6 +113,11 @@
   hopeless: true
   advice: Check that --python is the interpreter you mean, then install it on that host. clusterdash doctor compares the hosts.
 
+- cause: other Python
+  pattern: "^clusterdash: the function comes from Python"
+  hopeless: true
+  advice: A function needs the caller's minor version of Python on each host.
+
 - cause: missing library
   pattern: cannot open shared object file
   advice: Install that library on the host, or name its directory with --env LD_LIBRARY_PATH=...

@@ -86,8 +86,11 @@ def _check_survival(snapshot: Snapshot, rules: Rules, remove: Sequence[str]) -> 
     if choose(staying, rules, (), state.home, snapshot.fits):
         return
     if choose(staying, rules, fits=snapshot.fits):
-        raise InputError("rank 0 would move to a host with another working directory, which needs --allow-rank0-move.")
-    raise InputError(f"the hosts that are left could not form a job of {rules.min_nodes} or more. Add some first.")
+        raise InputError(
+            "rank 0 would move to a host with another working directory, which may lack the checkpoints. "
+            "That needs a run that was launched with --allow-rank0-move."
+        )
+    raise InputError(f"too few hosts would be ready for a job of {rules.min_nodes} or more. Add some first.")
 
 
 def _remove(names: Iterable[str]) -> Actions:

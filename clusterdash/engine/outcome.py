@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from clusterdash.diagnosis.problems import Obstacle
-from clusterdash.engine.actions import Actions, Record, remark
+from clusterdash.engine.actions import Actions, Record
 from clusterdash.engine.gpus.wanted import GpusTaken, by_host
 from clusterdash.engine.membership.connections import given_up
 from clusterdash.engine.membership.host import OurHost
-from clusterdash.engine.membership.status import is_removed
-from clusterdash.engine.snapshot import Snapshot
+from clusterdash.engine.membership.status import DEADLINE_JUMP, is_removed
+from clusterdash.engine.snapshot import Now, Snapshot
 from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.rendezvous import machine
 from clusterdash.runs import events
@@ -62,15 +62,20 @@ def unfit_hosts(snapshot: Snapshot) -> Obstacle | None:
     return Obstacle(problems) if any(problem.is_users_to_fix for problem in problems.values()) else None
 
 
-def explain_wait(snapshot: Snapshot) -> Actions:
+def explain_wait(snapshot: Snapshot, now: Now) -> Actions:
     state, run = snapshot.rendezvous, snapshot.run
     if run.job.elastic and _all_tried(snapshot):
         held_up = state.phase == "gathering" and not machine.best(state, snapshot.fits)
         if (text := by_host(_gpus_taken(snapshot)) if held_up else "") != run.waiting_for:
             yield Record(events.WaitingForGpus(text))
-    if state.home and (why := machine.awaits_home(state, snapshot.fits)) and _all_tried(snapshot):
-        limit = snapshot.run.job.host_timeout
-        yield from remark(snapshot, f"waiting up to {limit:g} s (--host-timeout) for {state.home_host}, or {why}")
+    why, shown = state.home and machine.awaits_home(state, snapshot.fits), run.first_host_wait
+    if why and (_all_tried(snapshot) or state.home_host in state.dead):
+        waited = now.awake - snapshot.memory.observation.timers.get(("home", state.round), now.awake)
+        until = round(now.wall + run.job.host_timeout - waited, 1)
+        if not shown or abs(until - shown.until) > DEADLINE_JUMP:
+            yield Record(events.WaitingForFirstHost(state.home_host, why, until))
+    elif shown:
+        yield Record(events.WaitingForFirstHost(""))
 
 
 def _too_few(snapshot: Snapshot) -> ClusterdashError | None:

@@ -47,6 +47,11 @@ code = modules["{bundle.LOADER}"]
 exec(code if isinstance(code, str) else marshal.loads(code))
 run(modules, program, settings, cache, size != b"0")
 """
+# The shell's own stderr is shut, since bash would report a killed Python with its whole command.
+_AFTER_PYTHON = (
+    'code=$?; [ $code -gt 128 ] && echo "its Python was killed by signal $((code - 128))" >&3; '
+    "case $code in 2|126|127) ;; *) exit $code ;; esac"
+)
 Program = Literal["core", "via"]  # a package in agent/
 
 
@@ -67,11 +72,9 @@ def script(
     if requests and len(text := json.dumps(requests)) < _MAX_VARIABLE:
         run = f"{EARLY_REQUESTS}={shlex.quote(text)} {run}"
     # The job's own Python first: macOS grants access to the local network program by program.
-    loop = (
-        f"for python in {quote_path(python)} python3 python; do {run}; case $? in 2|126|127) ;; *) exit ;; esac; done"
-    )
+    loop = f"for python in {quote_path(python)} python3 python; do {run} 2>&3 3>&-; {_AFTER_PYTHON}; done"
     # The shell outlasts those signals, since Slurm kills a whole step as soon as its first process has gone.
-    return f"{{ trap : TERM USR1 USR2; {loop}; echo {HELLO}{_NO_PYTHON}; exit; }}\n"
+    return f"{{ trap : TERM USR1 USR2; exec 3>&2 2>/dev/null; {loop}; echo {HELLO}{_NO_PYTHON}; exit; }}\n"
 
 
 async def read_line(reader: asyncio.StreamReader) -> str:

@@ -116,8 +116,7 @@ class Login:
         return session
 
     def _script(self, settings: Mapping[str, object], requests: Sequence[wire.Message], early: bool) -> str:
-        if self._provider.settings.image:  # there the script is an argument of the container
-            requests = ()
+        requests = () if self._provider.shows_script else requests
         script = bootstrap.script(self._python, self._program, settings if early else None, requests)
         if self._program == "via":
             return script

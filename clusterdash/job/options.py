@@ -137,7 +137,12 @@ GROUPS = {
         Option("cooldown", "S", values.seconds, "leave out a host that keeps failing for this long (default 60)"),
         Option("join-timeout", "S", values.seconds, "wait this long for enough hosts (default 600)"),
         Option("last-call-timeout", "S", values.seconds, "with MIN hosts ready, wait this long for more (default 30)"),
-        Option("heartbeat-timeout", "S", values.heartbeat_timeout, "replace a silent host after (default: 5 to 60)"),
+        Option(
+            "heartbeat-timeout",
+            "S",
+            values.heartbeat_timeout,
+            "replace a host that is silent this long (default: 5 to 60)",
+        ),
         Option("close-timeout", "S", values.seconds, "time for other launchers to learn of the end (default 30)"),
         Option(
             "exit-barrier-timeout",

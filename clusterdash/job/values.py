@@ -101,7 +101,7 @@ def sampling_time(value: str) -> float:
 
 def heartbeat_timeout(value: str) -> float:
     if seconds(value) < 1:
-        raise InputError("under a second, healthy hosts would be taken for dead. Give 1 or more.")
+        raise InputError("under a second, healthy hosts would be treated as failed. Give 1 or more.")
     return seconds(value)
 
 

@@ -36,6 +36,7 @@ class Provider:
     """As it is, this serves machines that the user has listed: there is nothing to acquire."""
 
     sets_up_slowly = False  # a first connection may rightly take any time, so the launch waits for it
+    shows_script = False  # `around` puts it on a command line
     takes_hosts_away = False  # their owner may do so in the middle of a round, and `taken_away` tells
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:

@@ -27,6 +27,7 @@ _REMEDIES = (
 
 class Containers(Provider):
     sets_up_slowly = True  # each step of a login has its own limit, except for the pull of an image
+    shows_script = True
 
     def __init__(self, settings: ConnectionSettings, prompter: Prompter | None) -> None:
         super().__init__(settings, prompter)

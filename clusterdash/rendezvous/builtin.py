@@ -37,8 +37,8 @@ class BuiltinStore(Store):
             raise Unreachable(str(error) or "it does not answer") from None
         except WrongSecret:
             raise ClusterdashError(
-                f"the launcher at {self._endpoint} has another secret. Copy its {secret_path(os.environ)} here, "
-                f"or set {SECRET_VARIABLE} to the same value on all hosts."
+                f"the launcher at {self._endpoint} has another secret. Copy its file to "
+                f"{secret_path(os.environ)} on this host, or set {SECRET_VARIABLE} to the same value on all hosts."
             ) from None
         self._channel = channel
         self._listening = spawn(self._listen(channel))

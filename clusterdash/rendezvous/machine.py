@@ -164,8 +164,8 @@ def awaits_home(state: State, fits: Fits = None) -> str:
     if not elsewhere:
         return ""
     return (
-        f"rank 0 would move to {elsewhere[0]}, which does not share the working directory, so the script might "
-        "start again from step 0. If its checkpoints are somewhere that all hosts see, use --allow-rank0-move."
+        f"{state.home_host} had rank 0, and {elsewhere[0]} does not share its working directory, so it may lack the "
+        "checkpoints. If they are on a shared disk, launch the job again with --allow-rank0-move."
     )
 
 

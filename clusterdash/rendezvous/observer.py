@@ -104,7 +104,11 @@ class _Observer:
         if state.phase != "running" or {"doubtful", "dead"}.isdisjoint(self.health.values()):
             return True
         lately = self._timeouts.heartbeat / 2
-        heard = {name: one for name, one in state.candidates.items() if silence.get(name, math.inf) < lately}
+        heard = {
+            name: one
+            for name, one in state.candidates.items()
+            if silence.get(name, math.inf) < lately and self.health.get(name) != "doubtful"
+        }
         return bool(machine.best(state._replace(candidates=heard), self._fits))
 
     def _lost(self, state: State, replaceable: bool) -> dict[str, str]:

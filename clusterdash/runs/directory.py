@@ -11,6 +11,7 @@ from clusterdash.errors import InputError, did_you_mean
 from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs import events
 from clusterdash.runs.state import RunStage, RunState
+from clusterdash.text import table
 
 STREAM_FILES = ("stdout.log", "stderr.log", "result.bin")
 EVENTS, INDEX, ENGINE_LOG, MIRROR = "events.jsonl", "output.index", "engine.log", "via.json"
@@ -230,6 +231,7 @@ def find_live(reference: str | None, root: str | None, among: list[str]) -> Run:
         if run.state.id and not run.state.finished and reference in (None, run.state.name)
     ]
     if len(live) > 1:
-        listing = "".join(f"\n    {run.state.id}  {run.state.name}" for run in live)
+        rows = [(run.state.id, run.state.name, " ".join(run.state.job.shown_command)[:100]) for run in live]
+        listing = "".join(f"\n    {line}" for line in table(rows).splitlines())
         raise InputError(f"{len(live)} runs are live. Name the one you mean:{listing}")
     return live[0] if live else find(reference, root, among)

@@ -125,6 +125,14 @@ class WaitingForGpus(NamedTuple):
     text: str  # who has them; empty once the wait is over
 
 
+class WaitingForFirstHost(NamedTuple):
+    """Enough hosts are ready, but none of them has rank 0's working directory."""
+
+    host: str  # empty once the wait is over
+    text: str = ""
+    until: float = 0.0  # when the run fails
+
+
 class GpusPicked(NamedTuple):
     """For --gpus. The other hosts leave the run."""
 
@@ -346,6 +354,7 @@ Event = (
     | PeersChanged
     | RendezvousChanged
     | WaitingForGpus
+    | WaitingForFirstHost
     | GpusPicked
     | CodeRecorded
     | FilesPlaced

@@ -189,6 +189,7 @@ class RunState:
         self.has_stages = False
         self.waiting_for = ""  # GPUs that others have
         self.has_waited = False
+        self.first_host_wait: events.WaitingForFirstHost | None = None
         self.picked_gpus: Mapping[str, Sequence[str]] | None = None
         self.code: events.CodeRecorded | None = None
         self.places: dict[str, events.FilesPlaced] = {}
@@ -364,6 +365,8 @@ class RunState:
                 self.restarts = event.restarts
             case events.WaitingForGpus():
                 self.waiting_for, self.has_waited = event.text, True
+            case events.WaitingForFirstHost():
+                self.first_host_wait = event if event.host else None
             case events.GpusPicked():
                 self.picked_gpus, self.waiting_for = event.gpus, ""
                 self.hosts.update(
@@ -418,7 +421,7 @@ class RunState:
                 self.round.ended_at = time
                 self.stopping = self.stopping if self.stop_requested else None
             case events.Finished():
-                self.finished, self.behind, self.waiting_for = event, None, ""
+                self.finished, self.behind, self.first_host_wait, self.waiting_for = event, None, None, ""
                 if event.state == "stopped" and self.round:  # the round that was to follow never came
                     self.restarts, self.rendezvous.round = self.round.restarts, self.round.number
 
@@ -432,7 +435,7 @@ class RunState:
         """Slurm has taken them back. Ranks that failed for that have spent no restart."""
         self.hosts, self.blames, self.saved_rendezvous, self.waiting_for = {}, {}, [], ""
         self.dismissed_hosts, self.discovered_hosts, self.apart = set(), set(), set()
-        self.peers = self.picked_gpus = self.stopping = self.fetching = self.behind = None
+        self.peers = self.picked_gpus = self.stopping = self.fetching = self.behind = self.first_host_wait = None
         self.rendezvous = RendezvousState()
         if self.round:
             self.restarts, self.rendezvous.round = self.round.restarts, self.round.number

@@ -79,9 +79,9 @@ def is_launcher(argv: Sequence[str]) -> bool:
 def instead_of(launcher: str) -> str:
     """What to do about a launcher whose ranks we cannot start."""
     if launcher == "srun":
-        return "Take srun out of the script, or put clusterdash in its place and run the script without clusterdash"
+        return "Remove srun from the script. Or replace srun with clusterdash there, and run the script directly"
     top = launcher if launcher in TRANSLATED else "mpirun"
-    return f"Write `clusterdash {top} ...` on that line, and run the script without clusterdash"
+    return f"Write `clusterdash {top} ...` on that line, and run the script directly"
 
 
 class _Reader:

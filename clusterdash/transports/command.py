@@ -16,7 +16,8 @@ class Command(Transport):
 
     def explain(self, host: Host, complaint: str) -> Refusal:
         return Refusal(
-            last_lines(complaint) or "the command ended at once", "It must pass on stdin (-i), with no terminal"
+            last_lines(complaint) or "the command ended at once",
+            "Check the --transport command. It must pass on stdin (-i), with no terminal",
         )
 
 

@@ -25,6 +25,7 @@ def show_help(app: Dashboard) -> None:
         sections = list(map(section, groups))
         if "Run" in groups:
             legend = [[state_span(one, 12) for one in _RANK_STATES[start : start + 4]] for start in (0, 4)]
+            legend.append([Span("$ the command that calls the launcher", "muted")])
             sections.append([[Span("The rank map", "primary bold")], *legend, []])
         columns: list[list[Row]] = [[] for _ in range(max(1, width // _COLUMN))]
         for rows in sections:

@@ -121,7 +121,7 @@ def test_blips_a_closed_laptop_and_a_host_behind_its_peers_restart_nothing(lab, 
     lab("heal", "node2")
     time.sleep(2)
     lab.firewall("node3", "ip saddr 10.77.0.1 drop")
-    client.expect("node3 is out of our reach: the other hosts still reach it")
+    client.expect("node3 is not reachable from here: the other hosts still reach it")
     time.sleep(5)
     for host in ("node1", "node2"):
         lab.firewall(host, "ip saddr 10.77.0.1 drop")
@@ -193,8 +193,10 @@ def test_rank_0_does_not_silently_leave_its_checkpoints(lab, user):
     client.expect("beat 3\n", 3)
     lab("cut", "node1")
     client.expect("waiting up to 8 s (--host-timeout) for node1")
+    wait_for(lambda: re.search(r"waits for +node1, for \d s more", user.run("status").stdout))
     lab("heal", "node1")
     client.expect("size 3", 6)
+    assert "waits for" not in user.run("status").stdout
     client.expect("beat 3\n", 6)
     lab("crash", "node1")
     assert client.wait() == 1 and "--allow-rank0-move" in client.stderr and "size 2" not in client.stdout

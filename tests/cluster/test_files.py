@@ -108,6 +108,13 @@ class TestCode:
         assert "Add --sync-include data" in failed.stderr
         user.run(*TWO, "--sync-include", "data", "job.py")
 
+    def test_a_file_that_was_left_out_costs_one_restart_and_its_folder_is_suggested(self, user):
+        user.write(".gitignore", "*.bin\n")
+        for name in ("prepare.py", "train.bin", "val.bin"):
+            user.write(f"data/{name}", "")
+        failed = user.run(*TWO, "--max-restarts", "3", user.script("open('data/train.bin')"), status=1)
+        assert "Add --sync-include data," in failed.stderr and user.status()["restarts"] == 1
+
     def test_a_link_that_leads_out_is_named(self, user):
         (user.cwd / "data").symlink_to("../elsewhere")
         assert "what they lead to is not sent: data" in user.run(*TWO, "true").stderr
@@ -242,6 +249,10 @@ class TestPull:
         terminal.expect("[y/N]")
         terminal.type("y\n")
         assert terminal.wait() == 0 and (user.cwd / "out/rank-0").read_text() == "theirs"
+
+    def test_it_says_when_the_runs_version_is_the_newer(self, user, finished):
+        os.utime(user.cwd / user.write("out/rank-0", "mine!!"), (1, 1))
+        assert "the run has newer versions" in user.run("pull", status=1).stderr
 
     def test_it_writes_through_no_link(self, user, finished, tmp_path):
         (user.cwd / "out").symlink_to(tmp_path)

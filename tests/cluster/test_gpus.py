@@ -71,7 +71,7 @@ def test_an_elastic_job_starts_without_a_busy_host_and_grows_once_it_is_free(use
     busy = gpus.flag(0, "pids", 1, "node3")
     client = user.start("--hosts", "node[1-3]", "--nnodes", "2:3", "--nproc-per-node", "1", "hold.py")
     client.expect("on node", 2)
-    assert "node3 is out: GPU 0 is held" in client.stderr
+    assert "node3 is left out: GPU 0 is held" in client.stderr
     busy.unlink()
     client.expect("on node3")
 
@@ -91,7 +91,7 @@ def test_a_host_whose_gpus_are_taken_is_shown_as_busy_and_not_as_lost(user, gpus
     client.expect("on node", 2)
     gpus.flag(0, "pids", 1, "node3")
     user.run("scale", "--add", "node3")
-    client.expect("node3 is out: GPU 0 is held")
+    client.expect("node3 is left out: GPU 0 is held")
     assert re.search(r"node3 +busy +busy .*GPU 0 is held", user.run("status").stdout)
     assert (user.status()["busy"], user.status()["dead"]) == (["node3"], [])
 

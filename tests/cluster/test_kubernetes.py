@@ -256,7 +256,7 @@ def test_the_ranks_go_on_while_the_laptop_and_the_api_server_are_away(kube, user
     client.expect("ready", 2)
     nodes = [pod["spec"]["nodeName"] for pod in kube.pods()]
     with kube.lab.laptop_off():
-        client.expect("is out of our reach", 2)
+        client.expect("is not reachable from here", 2)
         assert not wait_for(lambda: any("T" in kube.lab.states(node, "job.py") for node in nodes), 5, give_up=True)
     go(kube, "pod-1", "pod-2")
     assert client.wait() == 0 and by_rank(client.stdout) == {rank: ["ready", "done"] for rank in (0, 1)}

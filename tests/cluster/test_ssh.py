@@ -153,7 +153,7 @@ def test_nothing_is_left_on_any_host(lab, user, number):
 def test_stop_names_a_host_that_it_could_not_confirm(lab, user):
     user.run("--detach", "--hosts", "node[1-2]", "sleep", "600")
     lab("cut", "node2")
-    assert "could not be confirmed gone on node2" in user.run("stop", status=1).stderr
+    assert "may still be running on node2" in user.run("stop", status=1).stderr
     assert not lab.leftovers(["node1"])
     lab("heal", "node2")
     assert "nothing of it is left on node2" in user.run("stop").stderr
@@ -210,4 +210,4 @@ def test_an_engine_that_dies_in_the_middle_of_a_stop_forgets_no_host(lab, user):
     wait_for(lambda: user.events("AttemptEnded"))
     with contextlib.suppress(ProcessLookupError):  # it waits a few seconds for node2 to answer
         os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGKILL)
-    assert stopper.wait() == 1 and "could not be confirmed gone on node2" in stopper.stderr
+    assert stopper.wait() == 1 and "may still be running on node2" in stopper.stderr

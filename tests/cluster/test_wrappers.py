@@ -79,7 +79,7 @@ class TestAShellScript:
         assert ordinary.stdout.count("place {") == 4
 
     def test_one_line_says_what_was_overridden(self, ordinary):
-        assert re.search(r"torchrun: 4 ranks on node\[1-2\].* We override its number of hosts \(1\)", ordinary.stderr)
+        assert re.search(r"torchrun: 4 ranks on node\[1-2\].* Its own number of hosts \(1\)", ordinary.stderr)
 
     def test_status_and_logs_know_its_ranks(self, ordinary, class_user):
         assert class_user.status()["world_size"] == 4 and b"place {" in class_user.log(3)
@@ -124,7 +124,7 @@ class TestShapes:
 
     def test_our_count_wins(self, class_user):
         done = class_user.run(*TWO, "--nproc-per-node", "1", *script(class_user, SHAPES["module"]))
-        assert assert_one_job(done.stdout, ["node1", "node2"]) and "ranks a host (2)" in done.stderr
+        assert assert_one_job(done.stdout, ["node1", "node2"]) and "ranks per host (2)" in done.stderr
 
     @pytest.mark.parametrize("slots", ["", ":2"])
     def test_a_launcher_that_reading_missed_is_found_as_it_runs(self, class_user, slots):

@@ -84,10 +84,6 @@ def test_redirect_and_tee_by_rank(capsys):
     assert (out, sorted(err.splitlines())) == ("out2\n", ["[0] err0", "err1", "err2"])
 
 
-def test_streams_are_read_as_torchrun_writes_them():
-    assert Std.from_str("10:1,0:3") == {10: Std.OUT, 0: Std.ALL} and Std.from_str("2") == Std.ERR
-
-
 @pytest.mark.parametrize("start_method", START_METHODS)
 def test_wait_times_out_and_close_ends_the_ranks(start_method):
     with clusterdash.launch(time.sleep, (600,), nproc_per_node=2, start_method=start_method) as handle:

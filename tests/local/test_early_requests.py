@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.harness import alive, by_rank, wait_for
 
 # A transport that passes the script on, and then nothing until the agent has answered a request.
@@ -57,3 +59,17 @@ def test_a_command_too_long_for_one_variable_still_starts(user):
     script = user.script("print(sum(map(len, sys.argv[1:])))")
     printed = user.run("--transport", "local", "--hosts", "a,b", script, *["x" * 1000] * 150).stdout
     assert by_rank(printed) == {0: ["150000"], 1: ["150000"]}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_secret_argument_is_not_in_the_agents_environment(user):
+    script = user.script("print(sys.argv[2].encode() in open(f'/proc/{os.getppid()}/environ', 'rb').read())")
+    assert by_rank(user.run(script, "--api-key", "hush-hush").stdout) == {0: ["False"]}
+
+
+def test_a_python_that_is_killed_as_it_starts_is_reported_without_our_script(user):
+    python = user.cwd / user.write("python", "#!/bin/sh\nkill -9 $$\n")
+    python.chmod(0o755)
+    in_bash = "--transport", "sh -c 'exec bash -s' {host}", "--hosts", "a", "--python", str(python)
+    said = user.run(*in_bash, "true", status=None).stderr
+    assert "its Python was killed by signal 9" in said and "marshal" not in said

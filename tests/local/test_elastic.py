@@ -87,7 +87,7 @@ def test_a_host_that_keeps_failing_sits_out_and_returns(user):
         time.sleep(600)
     """)
     client = user.start(*LOCAL, "--hosts", "a,b,c", "--nnodes", "2:3", "--cooldown", "3", script)
-    client.expect("b is out: it is in cooldown for 3 s")
+    client.expect("b is left out: it is in cooldown for 3 s")
     client.expect("size 2", 2)
     running_on(user, "a", "b", "c")
     assert user.status()["restarts"] == 2

@@ -88,7 +88,7 @@ def test_free_healthy_gpus_are_picked_and_named(user, gpus):
 def test_too_few_free_gpus_are_refused_with_their_holders(user, gpus):
     occupy(gpus, 0, 1)
     assert (
-        "2 free, and the job needs 3 GPUs. localhost: GPUs 0-1 are held"
+        "2 free for this run, which needs 3 GPUs. localhost: GPUs 0-1 are held"
         in user.run("--gpus", "3", "show.py", status=1).stderr
     )
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from clusterdash.cli.commands import COMMANDS, command_help, main_help
 from tests.gpus import StandIn
 from tests.harness import by_rank
 
@@ -183,6 +184,20 @@ def test_headless_mode_never_imports_textual(user):
 def test_help_fits_one_screen(user):
     lines = user.run("--help").stdout.splitlines()
     assert len(lines) <= 23 and max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_subcommands_help_fits_one_screen(name):
+    lines = command_help(name).splitlines()
+    assert len(lines) <= 23 and max(map(len, lines)) <= 80
+
+
+def test_no_line_of_the_whole_help_is_wrapped_by_the_terminal():
+    assert max(map(len, main_help(everything=True).splitlines())) <= 80
+
+
+def test_our_option_after_the_script_is_pointed_out(user):
+    assert "--hosts comes after the script" in user.run(user.script("pass"), "--hosts", "a,b").stderr
 
 
 def test_help_all_has_the_rarer_options(user):

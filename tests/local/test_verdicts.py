@@ -83,7 +83,7 @@ def test_a_spare_steps_in_for_bad_hardware(user, errors):
             time.sleep(600)
     """)
     done = user.run(*HOSTS, "--nnodes", "2", "--max-restarts", str(len(errors)), script)
-    assert re.search("b is out: .* its hardware seems faulty", done.stderr)
+    assert re.search("b is left out: .* its hardware seems faulty", done.stderr)
 
 
 def test_a_gpu_that_nvml_has_lost_explains_a_cuda_error(user, tmp_path):

@@ -186,6 +186,18 @@ def test_a_later_stage_is_no_restart():
     assert not setbacks(made) and "↻" not in "".join(drawn(made))
 
 
+def test_a_bar_tells_the_step_of_the_restart_though_lines_come_rarely():
+    made = restart(count(recording(), (10, 20, 30, 40)))
+    count(count(made, (26, 27), BAR), (30,))
+    assert [(one.resumed, one.lost) for one in setbacks(made)] == [(25, 15)]
+
+
+def test_a_setting_that_changes_before_the_first_step_is_not_charted():
+    made = recording()
+    made.write(0, "max_iters = 60\nmax_iters = 100000\n")
+    assert "max_iters" not in [one.name for one in read_all(count(made, range(5))).charted()]
+
+
 def test_the_report_adds_up_useful_and_lost_time():
     made = count(restart(count(recording(), range(1, 31))), range(21, 101))
     made.emit(events.Finished("succeeded", 0))

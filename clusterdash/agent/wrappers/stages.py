@@ -107,7 +107,7 @@ class Stages:
         if not (launcher := min(self._waiting.values(), key=lambda one: one.caller.number, default=None)):
             return
         if any(other.call["argv"] != launcher.call["argv"] for other in self._waiting.values()):
-            why = f"its copies give {launcher.name} different arguments. Say how to run it: --per-host or --per-rank"
+            why = f"it runs once per rank, and gives {launcher.name} different arguments. Add --per-host or --per-rank"
             self._fail(launcher.caller, why, REFUSED)
             return
         self._reported, call = launcher, launcher.call
@@ -293,6 +293,6 @@ def _why_refused(launcher: Launcher) -> str:
 
 def _never_called(name: str) -> str:
     return (
-        f"it ended without calling {name}, so what it ran was not one job. If the launcher is in a container, "
-        "or behind sudo or `env -i`, put clusterdash there. Else say how to run it: --per-rank or --per-host"
+        f"it ended without calling {name}, so the hosts did not form one job. If the launcher runs in a container, "
+        "or under sudo or `env -i`, start clusterdash there. Otherwise add --per-rank or --per-host"
     )

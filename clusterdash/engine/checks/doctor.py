@@ -138,7 +138,7 @@ class Doctor(Listener):
             versions,
             skew,
             await gpus.of_job(link, job, facts, found),
-            ranks=None if job.gpus else found.placed.size if found else 1,
+            ranks=found.placed.size if found and not job.gpus else None,
             needs_gpus=job.backend == "nccl" or bool(found and found.placed.devices),
             needs_free_gpus=wanted.is_refused_if_taken(job, facts),
         )

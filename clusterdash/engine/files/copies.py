@@ -58,7 +58,9 @@ class Copies:
         host = link.label
         is_new = host in self._state.copies and self._state.copies[host].machine != link.machine
         if is_new and (sent := await restoring.send(link, self._folders(host))):
-            self._journal.record(events.Notice(f"{host} has got the files of the pod before it ({size(sent)})"))
+            self._journal.record(
+                events.Notice(f"{host}: restored the files of the pod that it replaces ({size(sent)})")
+            )
         self._record(host, "behind", link.machine)
 
     async def finish(self, given_up: Callable[[], bool], outcome: events.Finished) -> set[str]:

@@ -71,7 +71,9 @@ class Sync:
 
     def _refuse_edits(self, host: str, edited: Sequence[str]) -> None:
         if edited and self._journal.state.places.keys() - self._in_place:
-            raise InputError(f"only {host} would run the new {some(edited)}", "Launch again")
+            raise InputError(
+                f"you have edited {some(edited)}, so {host} would run other code than the rest", "Launch again"
+            )
 
     async def _send(self, link: Link, sizes: Mapping[str, int], arrived: Arrived) -> None:
         self._due += sum(sizes.values())

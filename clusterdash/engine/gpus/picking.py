@@ -102,7 +102,7 @@ class Picker:
             have = f"the hosts have {sum(map(len, usable.values()))} that work. {wanted.by_host(failed)}"
             raise InputError(f"the job needs {need}, but {have}".strip(), "Lower --gpus, or list more hosts")
         free = sum(map(len, self._offers(only_free=True).values()))
-        text = f"{free} free, and the job needs {need}. {wanted.by_host({**reasons, **failed})}"
+        text = f"{free} free for this run, which needs {need}. {wanted.by_host({**reasons, **failed})}"
         if job.wait:
             self._taker.show_waiting(text)
         elif settled or taking.is_busy(answers):

@@ -25,7 +25,7 @@ from clusterdash.fleet import bundle, readings
 from clusterdash.fleet.files import upload
 from clusterdash.fleet.link import Link, RequestFailed
 from clusterdash.job.model import Job
-from clusterdash.job.secrets import mask_line
+from clusterdash.job.secrets import mask_command, mask_line
 from clusterdash.protocol import requests
 from clusterdash.tuples import NamedTuple
 
@@ -56,9 +56,10 @@ class Questions(NamedTuple):
 
 def ask_with_login(link: Link, job: Job | None) -> Questions | None:
     """For `inspect`, unless something must happen on the host first. Connect right after this."""
-    if job and link.is_new and not (job.sync or job.setup or job.gpus):
-        return _ask(link, job.on(link.host), early=True)
-    return None
+    if not job or not link.is_new or job.sync or job.setup or job.gpus:
+        return None
+    has_secret = mask_command(job, job.command) != list(job.command)  # it would stay in the agent's environment
+    return None if has_secret else _ask(link, job.on(link.host), early=True)
 
 
 def _ask(link: Link, job: Job, early: bool = False) -> Questions:

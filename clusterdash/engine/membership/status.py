@@ -18,7 +18,7 @@ from clusterdash.runs.state import RunState
 from clusterdash.runs.verdict import Verdict
 
 _PATIENCE_SHARE = 0.1  # of a round's age
-_JUMP = 10.0
+DEADLINE_JUMP = 10.0
 _NOTE_EVERY = 0.5  # every note makes the policy decide again
 
 
@@ -104,7 +104,7 @@ def show(snapshot: Snapshot, now: Now) -> Actions:
         fresh = _suspect(snapshot, name, now) if state == "suspect" else events.HostChanged(name, state, detail)
         # A deadline moves a little at every turn, so it counts as changed only if it jumps.
         if fresh._replace(detail="", until=None) != shown._replace(detail="", until=None) or (
-            abs((fresh.until or 0) - (shown.until or 0)) > _JUMP if fresh.until else fresh != shown
+            abs((fresh.until or 0) - (shown.until or 0)) > DEADLINE_JUMP if fresh.until else fresh != shown
         ):
             yield Record(fresh)
 
@@ -114,13 +114,18 @@ def _suspect(snapshot: Snapshot, name: str, now: Now) -> events.HostChanged:
     health = seen.health.get(name)
     fenced = snapshot.rendezvous.fenced and health in ("doubtful", "dead")
     replaceable = fenced and seen.replaceable
-    limit = patience(snapshot, now) if replaceable else job.host_timeout
+    if replaceable and snapshot.rendezvous.phase == "ending":
+        limit, detail = job.heartbeat_timeout, f"the round ends without it after {job.heartbeat_timeout:.0f} s"
+    elif replaceable:
+        limit = patience(snapshot, now)
+        detail = f"it is replaced after {limit:.0f} s"
+    else:
+        limit, detail = job.host_timeout, f"waiting up to {job.host_timeout:g} s (--host-timeout)"
     if health == "doubtful":
         waited = min(silence, job.heartbeat_timeout)
     else:
         waited = now.awake - seen.timers.get(("dead" if health == "dead" else "missing", name), now.awake)
         waited += job.heartbeat_timeout * (health == "dead")
-    detail = f"it is replaced after {limit:.0f} s" if replaceable else f"waiting up to {limit:g} s (--host-timeout)"
     paused = fenced and silence >= job.heartbeat_timeout * peers.FENCE_SHARE
     return events.HostChanged(name, "suspect", detail, paused, round(now.wall + limit - waited, 1))
 

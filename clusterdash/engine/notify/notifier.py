@@ -47,7 +47,7 @@ class Notifier:
         """Unless it runs already."""
         job = self._secrets.job
         if not (receiver := job.notify if job else os.environ.get(NOTIFY_VARIABLE)):
-            self._mention("no host has kept the URL or command, so the end is not sent")
+            self._mention("no host has kept the URL or command, so nothing is sent when the run ends")
             return
         async with self._starting:
             if self._process and self._process.returncode is None:

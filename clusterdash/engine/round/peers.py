@@ -40,7 +40,7 @@ def wanted(snapshot: Snapshot) -> Task | None:
 def adopt(snapshot: Snapshot, task: Task, watching: Watching | ClusterdashError) -> Actions:
     """Take note of who has been told to watch whom."""
     if isinstance(watching, ClusterdashError):
-        yield from remark(snapshot, f"no spare can watch {task.group[0]}, so it would not be replaced: {watching}")
+        yield from remark(snapshot, f"no spare can ping {task.group[0]}, so it cannot be replaced: {watching}")
         return
     peers = events.PeersChanged(task.round, watching.hosts)
     yield Record(peers)

@@ -91,7 +91,7 @@ class Ranks:
         answered = asyncio.gather(*(link.request(call) for link in self._links()), return_exceptions=True)
         answered.add_done_callback(lambda _: self._journal.changed())
         if not (await asyncio.wait([answered], timeout=_STDIN_PATIENCE))[0] and data and not self._state.stopping:
-            self._journal.remark("input waits for ranks that do not read it. Name the readers with --stdin")
+            self._journal.remark("input is blocked, since some ranks do not read it. Choose who gets it with --stdin")
         await self._journal.until(lambda: answered.done() or not self._state.live_round)
 
     async def stacks(self) -> Stacks:

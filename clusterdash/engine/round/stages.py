@@ -54,7 +54,7 @@ def start(snapshot: Snapshot, live: RoundState, prepared: PreparedStage | Cluste
         budget = run.max_restarts if run.job.restarts_given else max(run.max_restarts, call.max_restarts)
         overridden = [
             *[f"number of hosts ({call.nodes})"] * (call.nodes != len(live.hosts)),
-            *[f"ranks a host ({call.ranks})"] * (call.ranks != ranks.count(call.host)),
+            *[f"ranks per host ({call.ranks})"] * (call.ranks != ranks.count(call.host)),
             *[f"restarts ({call.max_restarts})"] * (call.max_restarts not in (0, budget)),
             *call.ignored,
         ]

@@ -264,7 +264,8 @@ class Mirror:
         self._clients.broadcast({"type": "more_stdin"})
         proxy.caught_up(list(proxy.catching_up))
         said = (
-            f"{self._host.full_name} is lost, so the engine now runs on this machine. Restarts wait while that is away"
+            f"{self._host.full_name} is lost, so the engine now runs on this machine. "
+            "The job cannot restart while this machine is off"
         )
         grace = stop and (self._state.job.grace if stop["grace"] is None else stop["grace"])
         return [events.Notice(said), *([events.Stopping(stop["reason"], grace or 0)] if stop else [])]

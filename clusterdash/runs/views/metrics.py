@@ -63,9 +63,15 @@ class Metrics:
         return progress_at(position, self.pace, self._bar_rate, reader.eta, now if runs else None)
 
     def charted(self) -> list[Series]:
-        """Losses first, then the step rate. A number that was printed once is a setting, not a series."""
-        shown, loss = [one for one in self.series.values() if len(one.points) > 1 or one.blowup], self.loss
+        """Losses first, then the step rate."""
+        shown, loss = [one for one in self.series.values() if one.blowup or not self._is_setting(one)], self.loss
         return sorted(shown, key=lambda one: (one is not loss, "loss" not in one.name, one.name != STEP_RATE))
+
+    def _is_setting(self, series: Series) -> bool:
+        """It was printed once, or only before the first step."""
+        if series.rank != self.lead or names.is_quality(series.name):
+            return len(series.points) < 2
+        return len(series.points) < 2 or all(point.step is None for point in series.points)
 
     def advance(self, deadline: float) -> bool:
         """Read on until the deadline. True if there is more."""

@@ -46,6 +46,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             return f"{what}{used}: {_placement(event)}"
         case events.WaitingForGpus() if event.text:
             return f"waiting for GPUs. {event.text}"
+        case events.WaitingForFirstHost() if event.host:
+            return f"waiting up to {state.job.host_timeout:g} s (--host-timeout) for {event.host}. {event.text}"
         case events.SlurmJob() if event.pending or state.job.submits or event.restarts:
             return f"Slurm {describe_slurm_job(state)}"
         case events.GpusPicked():
@@ -54,7 +56,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             which = f"stage {event.passed + 1}, " if event.passed else ""
             overridden = "".join(f"{setting}, " for setting in event.overridden)
             placed = f"{which}{event.launcher}: {_placement(event)}"
-            return f"{placed}. We override its {overridden}address and port" if overridden else placed
+            return f"{placed}. Its own {overridden}address and port are not used" if overridden else placed
         case events.Prompted() if event.waiting and (rank := state.rank(event.attempt, event.rank)):
             is_first = state.rounds[event.attempt].prompts_so_far[event.rank] == 1  # one follows every answer
             return f"{rank.name} on {rank.host} waits at a debugger's prompt" if is_first else None
@@ -66,9 +68,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             paused = ", so its ranks are paused" if event.paused else ""
             return f"{event.host} is suspect: it does not answer{paused}; {event.detail}"
         case events.HostChanged(state="unreachable" | "suspect"):
-            return (
-                f"{event.host} is {'out of our reach' if event.state == 'unreachable' else 'suspect'}: {event.detail}"
-            )
+            what = "not reachable from here" if event.state == "unreachable" else "suspect"
+            return f"{event.host} is {what}: {event.detail}"
         case events.HostChanged(state="ready") if state.round:
             return f"{event.host} is connected"
         case events.RendezvousChanged():
@@ -148,13 +149,13 @@ def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str
     by_reason: dict[str, list[str]] = {}
     for name, reason in event.reasons.items():
         by_reason.setdefault(reason, []).append(name)
-    said = [f"{fold(names)} is out: {reason}" for reason, names in by_reason.items()]
+    said = [f"{fold(names)} is left out: {reason}" for reason, names in by_reason.items()]
     if spares := [name for name, role in event.roles.items() if role == "spare"]:
         said.append(f"waiting as spares: {fold(spares)}")
     present = len(rendezvous.named("waiting"))
     more_may_come = state.round or state.job.rdzv_endpoint or state.job.discovers_hosts or rendezvous.named("dead")
     if event.last_call and more_may_come and not state.hosts_in("connecting", "pending"):
-        said.append(f"last call: {event.last_call:.0f} s for more hosts")
+        said.append(f"enough hosts are ready; waiting {event.last_call:.0f} s for more")
     elif (
         event.phase == "gathering"
         and present < event.min_nodes
@@ -177,11 +178,11 @@ def final_report(run: Run) -> str:
             cause = f"  cause: {verdict['cause']}{'' if verdict['sure'] else ' (unsure)'}. {verdict['advice']}"
             lines.append(cause.rstrip())
         if verdict["hopeless"] and state.restarts < state.max_restarts:
-            lines.append("  a restart cannot fix this, so none was tried")
+            lines.append(f"  a restart cannot fix this, so {'no more were' if state.restarts else 'none was'} tried")
         if verdict["alike"]:
             lines.append(f"  the same on {name_ranks(verdict['alike'])}")
         if verdict["victims"]:
-            lines.append(f"  victims, which lost their peer or were stopped: {name_ranks(verdict['victims'])}")
+            lines.append(f"  ended because of this failure: {name_ranks(verdict['victims'])}")
         culprit = state.round.member(verdict["rank"])
         if verdict["traceback"] and verdict["cause"] not in (HANG, REFUSED) and culprit and culprit.ours:
             lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, STDERR)}")

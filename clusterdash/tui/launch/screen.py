@@ -37,8 +37,17 @@ if TYPE_CHECKING:
     from clusterdash.engine.checks.host_check import HostChecker
     from clusterdash.protocol.control import PromptKind
 
-_HINTS = ["switch_host", "host_details", "open_run", "repeat_run", "check_hosts", "preview", "open_hostfile"]
-_FURTHER_HINTS = ["save_hostfile", "import_hosts", "save_job", "more_options", "browse", "palette", "cluster"]
+_HINTS = ["switch_host", "host_details", "open_run", "repeat_run", "check_hosts", "more_options", "preview"]
+_FURTHER_HINTS = [
+    "open_hostfile",
+    "save_hostfile",
+    "import_hosts",
+    "save_job",
+    "doctor",
+    "browse",
+    "palette",
+    "cluster",
+]
 _LIVE_PREVIEW = 128  # ranks; a larger plan is worked out only when asked for
 _HAND_OVER = 15.0  # seconds for which the check's connections outlast a launch
 _NO_COMMAND = "Type a command, such as train.py, and press Enter."

@@ -231,7 +231,7 @@ class RunScreen(Screen[None]):
             self._report.display = False
         elif not self.logs.go_back() and len(self.app.screen_stack) > 1:
             if self.feed.steerable:
-                dashboard(self).say("The job goes on. It is among the runs.")
+                dashboard(self).say("The job goes on. You can open it again from the list of runs.")
             self.dismiss()
 
     def action_stop(self) -> None:

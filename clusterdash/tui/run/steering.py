@@ -110,7 +110,7 @@ class Steering:
             text = f"{self._state.name} is stopping, and its ranks may still be saving."
             end = Answer("k", "Kill now", lambda: stop(0), destroys=True)
         else:
-            text = f"{self._state.name} is running. If you detach it goes on, and `clusterdash attach` returns to it."
+            text = f"If you detach, {self._state.name} is not stopped, and `clusterdash attach` returns to it."
             end = Answer("s", "Stop the job", lambda: stop(None), destroys=True)
         self._app.push_screen(Question("Quit", text, [Answer("d", "Detach", leave), end]))
 

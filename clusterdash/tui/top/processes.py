@@ -60,7 +60,7 @@ class ProcessTable(Table[tuple[Process, Gpu]]):
 
 
 class JobTable(Table[Group]):
-    title = "jobs"
+    title = "jobs on GPUs"
     orders: ClassVar[dict[str, Callable[[Any], Any]]] = {
         "GPUs": lambda job: -len(job.gpus),
         "user": lambda job: job.processes[0].user or "~",

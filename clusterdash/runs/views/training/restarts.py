@@ -157,7 +157,7 @@ class Restarts:
                 reached = before.printed
             else:
                 return None
-        resumed = 0 if from_zero else max(0, first_step - stride)
+        resumed = 0 if from_zero else max(0, first_step - (after.stride or stride))
         return Setback(current.attempt, current.number, start.time, reached, resumed, from_zero, stride, rate)
 
     def _may_have_resumed(self, start: _Start, after: Position, origin: Position) -> bool:
