@@ -23,6 +23,7 @@ _WHERE = [_LOG_DIR, _VIA, *LOGIN]
 _TAIL = Option("tail", "N", values.whole_number(0, 10**9), "only the last N lines of each log")
 _TAKE_OVER = switch("take-over", "run the engine here, since the host of --via is down")
 _VIEW = [OPTIONS["ranks"], OPTIONS["timestamps"], OPTIONS["no_labels"]]
+_NOT_LISTED = ("ssh-", "ray-", "slurm-", "no-copy-outputs", "no-tui", "via")  # in the help of exec and top
 _IN_BRIEF = [
     OPTIONS["max_restarts"]._replace(help="restart after a failure, at most N times"),
     OPTIONS["sync"]._replace(help="send this directory to the hosts"),
@@ -193,11 +194,7 @@ def command_help(name: str) -> str:
         shown = [option for option in shown if option not in LOGIN]
         rest = "With --via, also --transport, --python and the --ssh-... options of a launch."
     elif OPTIONS["ssh_port"] in shown:
-        shown = [
-            option
-            for option in shown
-            if not option.name.startswith(("ssh-", "ray-", "slurm-", "no-copy", "no-tui", "via"))
-        ]
+        shown = [option for option in shown if not option.name.startswith(_NOT_LISTED)]
         rest = "Also the --ssh-... options of a launch: see clusterdash --help-all."
     summary = f"{command.summary[0].upper()}{command.summary[1:]}."
     if command.argument.startswith("[RUN]") and name != "clean":
