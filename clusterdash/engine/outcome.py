@@ -68,10 +68,10 @@ def explain_wait(snapshot: Snapshot, now: Now) -> Actions:
         held_up = state.phase == "gathering" and not machine.best(state, snapshot.fits)
         if (text := by_host(_gpus_taken(snapshot)) if held_up else "") != run.waiting_for:
             yield Record(events.WaitingForGpus(text))
-    why, shown = state.home and machine.awaits_home(state, snapshot.fits), run.first_host_wait
-    if why and (_all_tried(snapshot) or state.home_host in state.dead):
-        waited = now.awake - snapshot.memory.observation.timers.get(("home", state.round), now.awake)
-        until = round(now.wall + run.job.host_timeout - waited, 1)
+    why, shown = machine.awaits_home(state, snapshot.fits) if state.home_host else "", run.first_host_wait
+    since = snapshot.memory.observation.timers.get(("home", state.round))
+    if why and since is not None and (_all_tried(snapshot) or state.home_host in state.dead):
+        until = round(now.wall + run.job.host_timeout - (now.awake - since), 1)
         if not shown or abs(until - shown.until) > DEADLINE_JUMP:
             yield Record(events.WaitingForFirstHost(state.home_host, why, until))
     elif shown:
