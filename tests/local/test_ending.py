@@ -39,7 +39,7 @@ def test_a_failure_ends_with_one_short_report(user):
         "clusterdash: "
     )[2]
     assert report.startswith("rank 2 on b exited with status 1\n    Traceback")
-    assert "in load" in report and "ValueError: bad [batch]" in report and "this failure: ranks 0-1,3" in report
+    assert "in load" in report and "ValueError: bad [batch]" in report and "not the cause: ranks 0-1,3" in report
     verdict = user.status()["verdict"]
     assert (verdict["rank"], verdict["host"]) == (2, "b") and "ValueError" in verdict["summary"]
 

@@ -182,7 +182,7 @@ def final_report(run: Run) -> str:
         if verdict["alike"]:
             lines.append(f"  the same on {name_ranks(verdict['alike'])}")
         if verdict["victims"]:
-            lines.append(f"  ended because of this failure: {name_ranks(verdict['victims'])}")
+            lines.append(f"  victims, not the cause: {name_ranks(verdict['victims'])}")
         culprit = state.round.member(verdict["rank"])
         if verdict["traceback"] and verdict["cause"] not in (HANG, REFUSED) and culprit and culprit.ours:
             lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, STDERR)}")

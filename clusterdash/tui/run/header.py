@@ -70,7 +70,7 @@ def news(feed: Feed, type_key: str) -> list[Row]:
     if state.waiting_for:
         rows.append([Span("waiting for GPUs ", "accent bold", "show_events")])
     if first := state.first_host_wait:
-        text = f"waiting for {first.host}, {max(0, first.until - feed.now):.0f} s left "
+        text = f"needs {first.host}, {max(0, first.until - feed.now):.0f} s left "
         rows.append([Span(text, "warning bold", "show_events")])
     if (ends := state.rendezvous.last_call_ends) and not state.finished:
         rows.append([Span(f"last call: {max(0, ends - feed.now):.0f} s ", "accent bold")])

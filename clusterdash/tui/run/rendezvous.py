@@ -39,7 +39,7 @@ def host_roles(state: RunState) -> list[HostRole]:
         elif host and host.state in ("suspect", "unreachable") and role != "dead":
             role = "suspect"
         elif role == "waiting" and state.first_host_wait:
-            reason = f"lacks the directory of {state.first_host_wait.host}"
+            reason = "cannot take rank 0"
         elif not host and role:
             reason = reason or "another launcher's"
         if role or host:
