@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _IN_FLIGHT = 8
+_WRITE = 64 << 10  # for a larger write Linux takes large pages, which a virtual machine can be slow to get
 
 
 class Pieces(Listener):
@@ -109,7 +110,7 @@ class Source:
             self._make_room(one)
         with open(os.open(self._draft(one), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as draft:
             draft.seek(offset)
-            draft.write(data)
+            draft.writelines(data[at : at + _WRITE] for at in range(0, len(data), _WRITE))
         if offset + len(data) == one["size"]:
             if resumed_at and not await self.is_same(one, self._draft(one)):
                 return False
