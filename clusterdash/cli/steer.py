@@ -49,15 +49,13 @@ def stop(settings: Settings, words: list[str]) -> int:
             follower.wait(1)
             follower.skip_to_present()
     if state.unconfirmed:
-        raise ClusterdashError(f"run {state.id} is stopped, but {_may_be_left(state.unconfirmed)}")
+        raise ClusterdashError(f"run {state.id} is stopped, but {_may_be_left(state.id, state.unconfirmed)}")
     say(f"run {state.id} is stopped" if state.finished else how_to_get_the_rest(state))
     return 0
 
 
-def _may_be_left(hosts: Iterable[str]) -> str:
-    return (
-        f"its processes may still be running on {fold(hosts)}. Run `clusterdash stop` again once you can log in there"
-    )
+def _may_be_left(run_id: str, hosts: Iterable[str]) -> str:
+    return f"its processes may still be running on {fold(hosts)}. When you can log in there: clusterdash stop {run_id}"
 
 
 def _sweep(run: Run) -> int:
@@ -80,7 +78,7 @@ def _sweep(run: Run) -> int:
 
         still += asyncio.run(takeover.sweep(state, settings, terminal_prompter, taken_over=not run.is_mirror))
     if still:
-        raise ClusterdashError(_may_be_left(dict.fromkeys(still)))
+        raise ClusterdashError(_may_be_left(state.id, dict.fromkeys(still)))
     say(f"nothing of it is left on {fold(run.state.unconfirmed)}")
     return 0
 
