@@ -105,3 +105,14 @@ def test_os_system_can_still_be_sent_to_a_pool(user):
 def test_a_launcher_that_is_never_reached_does_not_drop_the_ranks_that_were_asked_for(user):
     script = user.write("train.sh", "if false; then torchrun t.py; else echo ran; fi")
     assert "--per-rank" in user.run("--nproc-per-node", "2", "sh", script, status=2).stderr
+
+
+def test_logs_says_why_a_run_without_ranks_has_no_output(user):
+    user.run("--transport", "local", "--hosts", "a", "--cwd", "/absent", "true", status=None)
+    assert "no rank has started" in user.run("logs").stderr
+
+
+def test_doctor_does_not_call_a_host_clear_while_another_run_is_there(user):
+    user.run("--detach", "--grace", "0", "sleep", "600")
+    lines = user.run("doctor", "true", status=None).stdout.splitlines()
+    assert {line.split()[0] for line in lines if " leftovers " in line} == {"WARN"}

@@ -162,7 +162,7 @@ def two_runs(user):
 
 def test_stop_needs_a_name_only_while_several_runs_are_live(user):
     two_runs(user)
-    assert "2 runs are live" in user.refused("stop")
+    assert re.search(r"2 runs are live.*\n.* second +job.py", user.refused("stop"))
     user.run("stop", "first")
     user.run("stop")
     assert "stopped" in user.run("status", "second").stdout

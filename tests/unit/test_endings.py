@@ -180,3 +180,8 @@ def test_an_exceptions_class_may_be_in_lower_case(name):
 @pytest.mark.parametrize("stray", ["loss: 0.3", "done"])
 def test_another_threads_line_does_not_end_a_traceback(stray):
     assert read(raised(f"{stray}\nKeyError: 'label'")).error == "KeyError: 'label'"
+
+
+def test_a_function_from_another_python_is_not_restarted():
+    said = "clusterdash: the function comes from Python 3.15 and cannot run on 3.14.8. Name a matching interpreter\n"
+    assert read(said, evidence=["none_uncaught"]).signature.hopeless
