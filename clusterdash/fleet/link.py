@@ -136,7 +136,8 @@ class Link:
             number = (self._epoch << wire.EPOCH_SHIFT) + next(_request_numbers)
             message = {"type": call.name, "id": number, **call.order}
             self._pending[number] = _Pending(wire.message_frame(message), call.stable, answer)
-            self._early += [message] * early
+            if early:
+                self._early.append(message)
             self._send(number)
         return answer
 

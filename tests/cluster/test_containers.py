@@ -146,7 +146,8 @@ class TestEachRuntime:
         assert secret not in site.inspect("node1") + site.lab("ps", "node1")
 
     def test_the_jobs_arguments_are_not_in_inspect(self, site):
-        site.start(site.user.script(WAIT), "--api-key", secret := os.urandom(16).hex()).expect("up\n", 2)
+        # A bare word, since a command that looks secret is held back before the container has a say.
+        site.start(site.user.script(WAIT), secret := os.urandom(16).hex()).expect("up\n", 2)
         assert secret not in site.inspect("node1")
 
     def test_a_failure_gets_its_verdict_and_a_restart(self, site):

@@ -69,9 +69,8 @@ class Metrics:
 
     def _is_setting(self, series: Series) -> bool:
         """It was printed once, or only before the first step."""
-        if series.rank != self.lead or names.is_quality(series.name):
-            return len(series.points) < 2
-        return len(series.points) < 2 or all(point.step is None for point in series.points)
+        needs_step = series.rank == self.lead and not names.is_quality(series.name)
+        return len(series.points) < 2 or (needs_step and all(point.step is None for point in series.points))
 
     def advance(self, deadline: float) -> bool:
         """Read on until the deadline. True if there is more."""
