@@ -150,7 +150,7 @@ COMMANDS = {
         "dashboard:replay",
         "[RUN]",
         "play a run back in the dashboard",
-        [Option("speed", "N", values.seconds, "play it this many times faster"), *_WHERE],
+        [Option("speed", "N", values.factor, "play it this many times faster"), *_WHERE],
     ),
     "stop": Command("steer:stop", "[RUN]", "stop a run, and wait until it is gone", [OPTIONS["grace"], *_WHERE]),
 }

@@ -9,6 +9,12 @@ from clusterdash.errors import InputError, did_you_mean
 from clusterdash.job.options import Option, Settings
 
 HELP_WIDTH = 79
+_SBATCH_FLAGS = ("--partition", "--account", "--qos", "--time", "--gres", "--mem", "--constraint", "--cpus-per-task")
+# Flags of sbatch and docker, with ours for the same.
+_FOREIGN_FLAGS = {
+    **{flag: f"--slurm-arg={flag}=VALUE" for flag in _SBATCH_FLAGS},
+    **dict.fromkeys(("--volume", "-v"), "--mount"),
+}
 
 
 def spellings(options: Iterable[Option], short: Mapping[str, str] | None = None) -> dict[str, Option]:
@@ -41,6 +47,8 @@ def _take_option(rest: list[str], table: Mapping[str, Option], settings: Setting
         flag, has_value, value = word[:2], "=", word[2:]
     if flag not in table:
         hint = did_you_mean(flag, (flag for flag in table if "_" not in flag)) or " See --help."
+        if (ours := _FOREIGN_FLAGS.get(flag, "")).partition("=")[0] in table:
+            hint = f" Did you mean {ours}?"
         raise InputError(f"unknown option {flag[:80]}.{hint}")
     option = table[flag]
     if not has_value:

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from clusterdash.cli import finding
@@ -17,7 +18,7 @@ from clusterdash.runs.directory import Run
 from clusterdash.runs.events import WaitingForFirstHost
 from clusterdash.runs.state import RankState
 from clusterdash.runs.views import files
-from clusterdash.runs.views.narration import describe_slurm_job, final_report, how_far_behind
+from clusterdash.runs.views.narration import describe_slurm_job, engine_died, final_report, how_far_behind
 from clusterdash.text import describe_exit, duration, name_ranks, plain, table
 
 _LISTED = 20
@@ -45,8 +46,14 @@ def list_runs(settings: Settings, words: list[str]) -> int:
             )
             for run in summaries
         ]
-        print(table([("ID", "NAME", "STATE", "RANKS", "TIME", "PROGRESS", "HOSTS"), *rows]))
+        print(_fitted([("ID", "NAME", "STATE", "RANKS", "TIME", "PROGRESS", "HOSTS"), *rows]))
     return 0
+
+
+def _fitted(rows: Sequence[Sequence[object]]) -> str:
+    """A table, without its last column if that would wrap on this terminal."""
+    whole, width = table(rows), os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return table([row[:-1] for row in rows]) if 0 < width < max(map(len, whole.splitlines())) else whole
 
 
 def status(settings: Settings, words: list[str]) -> int:
@@ -65,7 +72,7 @@ def status(settings: Settings, words: list[str]) -> int:
         ]
         print_json({**summary, "ranks": ranks, "in_debugger": sorted(state.round.prompts) if state.round else []})
         return 0
-    remark = " (its engine died and the ranks go on; attach or stop resumes it)" * (summary["state"] == "unattended")
+    remark = f" ({engine_died(state)}; attach or stop resumes it)" * (summary["state"] == "unattended")
     facts = [
         ("run", f"{state.id}  {state.name}"),
         ("state", f"{summary['state']}{remark}, {duration(summary['elapsed'])}"),
@@ -87,7 +94,7 @@ def status(settings: Settings, words: list[str]) -> int:
     print(table(facts))
     if hosts := _host_rows(run):
         print("\n" + table([("HOST", "ROLE", "LINK", "RANKS"), *hosts]))
-    if state.finished and state.finished.state == "failed":
+    if state.finished and (state.finished.state == "failed" or state.finished.error):
         print("\n" + final_report(run))
     return 0
 
@@ -196,7 +203,10 @@ def _host_rows(run: Run) -> list[tuple[str, ...]]:
         ranks.setdefault(rank.host, {}).setdefault(how, []).append(rank.rank)
     rows: list[tuple[str, ...]] = []
     rendezvous = run.state.rendezvous
-    for name in dict.fromkeys([*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]):
+    names = [*(run.state.picked_gpus or run.state.hosts), *rendezvous.roles, *ranks]
+    if run.state.slurm and run.state.state == "stopped":  # Slurm ends the agents of spares, which then look dead
+        names = list(ranks)
+    for name in dict.fromkeys(names):
         link, role = run.state.hosts[name].state if name in run.state.hosts else "-", run.state.role_of(name) or "-"
         listed = "; ".join(f"{name_ranks(numbers)} {how}" for how, numbers in ranks.get(name, {}).items())
         remark = f"({rendezvous.reasons[name]})" if role == "dead" else ""

@@ -21,7 +21,7 @@ from clusterdash.job.options import Settings
 from clusterdash.runs import code, directory, events, mirror
 from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RunState
-from clusterdash.runs.views.files import WORK, copy_of, outputs_order, places, still_in_pods
+from clusterdash.runs.views.files import ELSEWHERE, WORK, copy_of, outputs_order, places, still_in_pods
 from clusterdash.system.disk import directory_identity
 from clusterdash.system.trees import has_room, is_inside, is_within, leads_out, stamp
 from clusterdash.text import count, size, some
@@ -35,6 +35,8 @@ Chosen = Mapping[str, tuple[str, "Output"]]  # by path: the host to fetch it fro
 def pull(settings: Settings, words: list[str]) -> int:
     run, words = _run_and_paths(settings, words)
     state = run.state
+    if state.job.pods and not state.job.record.get("sync"):
+        raise InputError(f"run {state.id} worked on a volume, so its files are still there, in {state.job.cwd}.")
     if not state.job.record.get("sync"):
         raise InputError(f"run {state.id} was launched without --sync. Its files are in {state.job.cwd} on its hosts.")
     if not state.code:
@@ -102,7 +104,11 @@ class _Pull:
             if wanted:
                 await self._fetch(wanted)
             elif not self._status:
-                say(f"{self._target} has all of the run's files" if chosen else "the run has written no files")
+                nothing = "the run has written no files in its working directory"
+                say(f"{self._target} has all of the run's files" if chosen else nothing)
+            for folder in () if paths else (os.path.join(copy_of(self._run_path, host), ELSEWHERE) for host in hosts):
+                if any(files for _, _, files in os.walk(folder)):
+                    say(f"what it wrote outside its working directory is in {folder}, until `clusterdash clean`")
             return self._status
         finally:
             await asyncio.gather(fleet.close(), this_machine.close())

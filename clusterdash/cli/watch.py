@@ -17,7 +17,7 @@ from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs.client import control
 from clusterdash.runs.client.follow import Follower
 from clusterdash.runs.directory import Run
-from clusterdash.runs.views.narration import final_report, how_to_get_the_rest
+from clusterdash.runs.views.narration import engine_died, final_report, how_to_get_the_rest
 from clusterdash.transports import is_this_machine
 
 _ATTACH_CHUNKS, _ATTACH_BYTES = 2000, 256 << 10
@@ -53,6 +53,8 @@ def how_to_return(run: Run) -> str:
     if run.state.fetching:
         return how_to_get_the_rest(run.state)
     what = "the job goes on" if run.state.round else "the run keeps waiting"
+    if run.state.is_pending:
+        what = "the job is in Slurm's queue, and `clusterdash status` says when it may start"
     return (
         f"{what}. Watch it with `clusterdash attach {run.state.id}`, or end it with `clusterdash stop {run.state.id}`"
     )
@@ -111,7 +113,7 @@ def logs(settings: Settings, words: list[str]) -> int:
             if not more and (run.state.finished or not settings.get("follow")):
                 break
             if not more and not follower.line and known.condition() == "unattended":
-                raise ClusterdashError("the run's engine has died, and the ranks go on. Resume it: clusterdash attach")
+                raise ClusterdashError(f"{engine_died(known.state)}. Resume it: clusterdash attach")
             follower.wait(0 if more else None)
         printer.finish_lines()
         printer.flush()

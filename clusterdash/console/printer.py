@@ -108,7 +108,8 @@ class Printer:
             and isinstance(event, events.AttemptStarted | events.StageStarted)
             and self._is_next(event)
         ):
-            self.terminal.say(f"attempt {event.attempt}")
+            number = self._state.rounds[event.attempt].number
+            self.terminal.say(f"round {number}" + f" (attempt {event.attempt})" * (number != event.attempt))
 
     def finish_lines(self) -> None:
         for key in sorted(self._unfinished):

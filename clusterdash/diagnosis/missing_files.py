@@ -29,8 +29,8 @@ def explain(run: RunState, failed: RoundState, suspects: Sequence[Suspect]) -> S
         advice = f"{host} lacks a file that {first} seems to have. Save checkpoints on a shared disk, or {remedy}."
         return Signature("no shared disk", advice, hopeless=True)
     if has_copy and run.code and (path := _left_out(error, bool(is_missing), run.code.left_out)):
-        advice = f"--sync did not send {path}, since git ignores it or it links to outside the directory. "
-        advice += f"Add --sync-include {_with_neighbours(path, run.code.left_out)}, or put it on the host."
+        advice = f"{path} was not sent, since git ignores it or it links to outside the directory. "
+        advice += f"Add --sync-include {_with_neighbours(path, run.code.left_out)}, or read it from a disk there."
         # Once may be a race over an output of the same name, which a restart does fix.
         had_it = any(one.end and one.end.verdict and one.end.verdict["advice"] == advice for one in run.rounds)
         return Signature("file not sent", advice, hopeless=had_it and _is_early(failed, suspects))

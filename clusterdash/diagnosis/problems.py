@@ -49,4 +49,11 @@ def missing_things(job: Job, missing: Sequence[Missing]) -> Several:
         "program": (f"there is no program {word}", "Check its name, or give its whole path"),
         "mode": (f"{word} is not executable or not on PATH", "Run `chmod +x` on it, and start its name with ./"),
     }
+    if job.pods and not job.sync:
+        texts["script"] = texts["script"][0], "Put it on the volume, or leave out --cwd to send this directory"
+    if job.image and not job.pods:
+        texts["python"] = (
+            texts["python"][0],
+            "Check --python. For a link, --mount every folder on its way",
+        )
     return Several([InputError(*texts[kind]) for kind in missing])

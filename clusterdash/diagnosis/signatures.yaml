@@ -101,7 +101,9 @@
 
 - cause: read-only disk
   pattern: Read-only file system
-  advice: Write to another place. With --image, ranks can write only to the working directory, their home, /tmp and what --mount adds.
+  advice: >-
+    Write to another place, or take :ro off its --mount. Under Docker and Podman, ranks can write only to the working
+    directory, their home, /tmp and what --mount adds.
 
 - cause: bus error
   signals: [SIGBUS]
@@ -118,6 +120,11 @@
   hopeless: true
   advice: A function needs the caller's minor version of Python on each host.
 
+- cause: wrong backend
+  pattern: "^clusterdash: this is .* each rank would train alone"
+  hopeless: true
+  advice: The default backend gives the ranks only torch's variables. See docs/backends.md.
+
 - cause: missing library
   pattern: cannot open shared object file
   advice: Install that library on the host, or name its directory with --env LD_LIBRARY_PATH=...
@@ -128,7 +135,7 @@
   advice: Fix the script. If it runs elsewhere, this host's Python is older.
 
 - cause: wrong arguments
-  pattern: 'error: (unrecognized arguments|the following arguments are required|argument )|are not used by the HfArgumentParser'
+  pattern: '(?<!\w)error: (unrecognized arguments|the following arguments are required|argument )|are not used by the HfArgumentParser'
   hopeless: true
   advice: Check the script's arguments. Under deepspeed it must accept --local_rank, or be given --no-local-rank.
 
@@ -200,6 +207,11 @@
   unsure: true
   vague: true
   advice: This only wraps the real error. Run again with NCCL_DEBUG=WARN, and read the WARN line.
+
+- cause: missing program
+  pattern: '^\S+: (line )?\d+: \S+: (command )?not found$'
+  unsure: true
+  advice: Install it on that host or in the image, or put it on PATH with --setup.
 
 - cause: abort at exit
   pattern: terminate called without an active exception

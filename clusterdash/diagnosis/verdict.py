@@ -23,15 +23,22 @@ from clusterdash.diagnosis.suspects import (
 from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs.state import RankState, RoundState, RunState
 from clusterdash.runs.verdict import HANG, Verdict
+from clusterdash.system.pod import EXPIRED as POD_EXPIRED
 from clusterdash.text import describe_exit
 
 if TYPE_CHECKING:
     from clusterdash.protocol.control import StackGroup
 
+_LOST_UNDER_RAY = "Check `ray status`. Ray also ends the ranks when the run's engine dies."
 _UNEXPLAINED = Signature("unknown", "It left no traceback. Read the end of its log.", unsure=True)
 _HANG = Signature(HANG, "See what it waits for there. If such silence is normal, raise --hang-timeout.")
 _LEFT = Signature("lost host", "See how the launcher on that host ended.")
-_TAKEN_AWAY = Signature("lost host", "With --max-restarts, a new one takes its place.")
+_TAKEN_AWAY = Signature("lost host", "A new one takes its place while the run has restarts left (--max-restarts).")
+_EXPIRED = Signature(
+    "result unknown",
+    "Its ranks had ended, perhaps with success. Look at what they wrote on volumes. For more time, raise --pod-keep.",
+    hopeless=True,
+)
 
 
 def judge(run: RunState, failed: RoundState) -> Verdict | None:
@@ -48,7 +55,8 @@ def judge(run: RunState, failed: RoundState) -> Verdict | None:
     assert rank.exit
     status = rank.exit.status
     if status is None:
-        return lost_host(rank, run.rendezvous.reasons.get(rank.host) or run.hosts[rank.host].detail, suspects)
+        lost = lost_host(rank, run.rendezvous.reasons.get(rank.host) or run.hosts[rank.host].detail, suspects)
+        return {**lost, "advice": _LOST_UNDER_RAY} if run.job.transport == "ray" else lost
     known = missing_files.explain(run, failed, suspects) or culprit.signature
     signature = _in_hindsight(known or _UNEXPLAINED, rank, run.rounds[: failed.first_attempt])
     own_status = status and not (rank.exit.stopped and status < 0)
@@ -118,7 +126,8 @@ def _taken_away(failed: RoundState, reasons: Mapping[str, str]) -> Verdict:
     alike = [one.rank for one in failed.ranks if one.host in reasons and one.host != first]
     hit = {one.rank for one in failed.ranks if one.host not in reasons and one.state != "done"}
     victims = sorted(hit - {one.rank.rank for one, _ in own})
-    return {**verdict_on(rank, summary, _TAKEN_AWAY), "alike": alike, "victims": victims}
+    signature = _EXPIRED if reasons[first] == POD_EXPIRED else _TAKEN_AWAY
+    return {**verdict_on(rank, summary, signature), "alike": alike, "victims": victims}
 
 
 def hang(stalled: RoundState, summary: str, groups: Sequence[StackGroup]) -> Verdict:

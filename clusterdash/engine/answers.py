@@ -69,6 +69,10 @@ class Answers:
             self._supervisor.obey(partial(commands.signal, name=command["name"], ranks=command.get("ranks")))
         elif command["type"] == "scale":
             add, remove, nnodes = command.get("add"), command.get("remove") or (), command.get("nnodes")
+            if add and self._journal.state.job.transport == "slurm":
+                from clusterdash.engine.slurm import check_allocated
+
+                check_allocated(add)
             self._supervisor.obey(partial(commands.scale, add=add, remove=remove, nnodes=nnodes))
         elif command["type"] == "stdin":
             if not (piece := command.get("piece")) or piece not in self._pieces:

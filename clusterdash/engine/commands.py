@@ -29,14 +29,19 @@ def stop(snapshot: Snapshot, reason: events.StopReason, grace: float | None) -> 
 
 def restart(snapshot: Snapshot) -> list[Action]:
     """At the user's wish, and so not from the budget."""
-    if snapshot.rendezvous.phase != "running" or snapshot.run.job.node_rank is not None:
-        raise InputError("only a running job whose hosts share a rendezvous can be restarted.")
+    if snapshot.run.job.node_rank is not None:
+        raise InputError("a job that was launched with --node-rank cannot be restarted. Stop it, and launch again.")
+    if snapshot.rendezvous.phase != "running":
+        raise InputError("the ranks are not running just now, so there is nothing to restart.")
     return [AskRendezvous(machine.Progress(snapshot.rendezvous.round, "request"))]
 
 
 def signal(snapshot: Snapshot, name: str, ranks: Sequence[int] | None) -> list[Action]:
-    live, call = snapshot.run.live_round, requests.SIGNAL({"name": name, "ranks": ranks})
-    return [Tell(host, call) for host in (live.hosts if live else ()) if host in snapshot.hosts]
+    if not (live := snapshot.run.live_round):
+        return []
+    call = requests.SIGNAL({"name": name, "ranks": ranks})
+    orders = [Tell(host, call) for host in live.hosts if host in snapshot.hosts]
+    return [*orders, Record(events.Signalled(live.attempt, name, ranks))]
 
 
 def scale(snapshot: Snapshot, add: str | None, remove: Sequence[str], nnodes: Sequence[int] | None) -> list[Action]:
@@ -77,10 +82,10 @@ def discovered(snapshot: Snapshot, answers: Sequence[Sequence[Host]]) -> list[Ac
 
 def _check_survival(snapshot: Snapshot, rules: Rules, remove: Sequence[str]) -> None:
     state = snapshot.rendezvous
-    fits_still = rules.min_nodes <= len(state.participants) <= rules.max_nodes
-    if not state.participants or (fits_still and set(remove).isdisjoint(state.participants)):
+    shrinks = len(state.participants) > rules.max_nodes or not set(remove).isdisjoint(state.participants)
+    if not state.participants or (not shrinks and len(state.participants) >= rules.min_nodes):
         return
-    if state.restarts >= rules.max_restarts:
+    if shrinks and state.restarts >= rules.max_restarts:
         raise InputError("that needs a restart, and this run has used all of --max-restarts.")
     staying = {name: candidate for name, candidate in state.candidates.items() if name not in remove}
     if choose(staying, rules, (), state.home, snapshot.fits):

@@ -138,7 +138,7 @@ class Execution(Listener):
             job = job._replace(cwd="~")
         if job.setup:
             try:
-                await link.request(requests.SET_UP({"line": job.setup, "cwd": job.cwd}))
+                await link.request(requests.SET_UP({"line": job.setup, "cwd": job.cwd, "is_trial": False}))
             except RequestFailed as error:
                 raise InputError(mask_line(error.text), error.remedy) from None
         if at_home or job.setup:

@@ -62,20 +62,41 @@ def unfit_hosts(snapshot: Snapshot) -> Obstacle | None:
     return Obstacle(problems) if any(problem.is_users_to_fix for problem in problems.values()) else None
 
 
-def explain_wait(snapshot: Snapshot, now: Now) -> Actions:
+def explain_wait(snapshot: Snapshot) -> Actions:
     state, run = snapshot.rendezvous, snapshot.run
     if run.job.elastic and _all_tried(snapshot):
         held_up = state.phase == "gathering" and not machine.best(state, snapshot.fits)
         if (text := by_host(_gpus_taken(snapshot)) if held_up else "") != run.waiting_for:
             yield Record(events.WaitingForGpus(text))
-    why, shown = machine.awaits_home(state, snapshot.fits) if state.home_host else "", run.first_host_wait
-    since = snapshot.memory.observation.timers.get(("home", state.round))
-    if why and since is not None and (_all_tried(snapshot) or state.home_host in state.dead):
-        until = round(now.wall + run.job.host_timeout - (now.awake - since), 1)
-        if not shown or abs(until - shown.until) > DEADLINE_JUMP:
-            yield Record(events.WaitingForFirstHost(state.home_host, why, until))
+
+
+def show_needed_host(snapshot: Snapshot, now: Now) -> Actions:
+    shown = snapshot.run.first_host_wait
+    if wait := _needed_host(snapshot, now):
+        if not shown or abs(wait.until - shown.until) > DEADLINE_JUMP:
+            yield Record(wait)
     elif shown:
         yield Record(events.WaitingForFirstHost(""))
+
+
+def _needed_host(snapshot: Snapshot, now: Now) -> events.WaitingForFirstHost | None:
+    """One that the job cannot go on without. Silent hosts of our own are shown as suspects instead."""
+    state, seen, job = snapshot.rendezvous, snapshot.memory.observation, snapshot.run.job
+
+    def wait(host: str, why: str, since: float) -> events.WaitingForFirstHost:
+        return events.WaitingForFirstHost(host, why, round(now.wall + job.host_timeout - (now.awake - since), 1))
+
+    why = machine.awaits_home(state, snapshot.fits) if state.home_host else ""
+    since = seen.timers.get(("home", state.round))
+    if why and since is not None and (_all_tried(snapshot) or state.home_host in state.dead):
+        return wait(state.home_host, why, since)
+    for name, health in seen.health.items() if snapshot.store else ():
+        is_dead = health == "dead"
+        since = seen.timers.get(("dead" if is_dead else "missing", name))
+        if since is None or name in snapshot.hosts or health == "vouched idle" or (is_dead and seen.replaceable):
+            continue
+        return wait(name, "It does not answer, and cannot be replaced", since - job.heartbeat_timeout * is_dead)
+    return None
 
 
 def _too_few(snapshot: Snapshot) -> ClusterdashError | None:

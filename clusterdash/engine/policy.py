@@ -106,7 +106,8 @@ def _go_on(snapshot: Snapshot, settled: bool, now: Now) -> Actions:
         yield Finish(finished)
         return
     else:
-        yield from outcome.explain_wait(snapshot, now)
+        yield from outcome.explain_wait(snapshot)
+    yield from outcome.show_needed_host(snapshot, now)
     yield from _prepare(snapshot)
 
 

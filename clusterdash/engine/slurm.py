@@ -7,7 +7,10 @@ import os
 import sys
 
 from clusterdash.engine.journal import Journal
+from clusterdash.errors import InputError
 from clusterdash.hosts import slurm
+from clusterdash.hosts.names import fold
+from clusterdash.hosts.read import default_hosts, parse_list
 from clusterdash.job.model import Job
 from clusterdash.job.slurm import restart_count
 from clusterdash.runs import events
@@ -29,6 +32,13 @@ def begin(journal: Journal, job: Job) -> None:
             journal.record(event)
     if now != state.slurm:
         journal.record(now)
+
+
+def check_allocated(added: str) -> None:
+    """Raises InputError if that list names a node which the job does not have."""
+    allocated = [host.name for host in default_hosts(os.environ).hosts]
+    if others := [host.name for host in parse_list(added, "--add").hosts if host.name not in allocated]:
+        raise InputError(f"this Slurm job has only {fold(allocated)}, so {fold(others)} cannot be added.")
 
 
 async def end(journal: Journal, outcome: events.Finished) -> events.Finished:

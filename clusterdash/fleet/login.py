@@ -139,7 +139,8 @@ class Login:
             remedy = "Use --transport paramiko, which needs none" if error.filename == "ssh" else "Check --transport"
             return Refusal(f"this machine has no program {error.filename}", remedy, final=True)
         if isinstance(error, bootstrap.NoPython) and self._program == "core" and self._provider.settings.image:
-            reason = f"the image {self._provider.settings.image} has no Python 3.9 or later on its PATH"
+            where = "on its PATH" if self._python == "python3" else f"at {self._python} or on its PATH"
+            reason = f"the image {self._provider.settings.image} has no Python 3.9 or later {where}"
             return Refusal(reason, "Use another image, or name its Python with --python")
         if isinstance(error, bootstrap.NoPython):
             return Refusal(f"there is no Python 3.9 or later at {self._python} or on PATH", "Use --python")

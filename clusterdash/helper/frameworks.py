@@ -8,6 +8,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -42,15 +43,26 @@ def _bind_gloo() -> None:
 
 
 def mlx(module: Any) -> None:
-    """With no backend's variables, MLX gives each rank a group of one, and says nothing."""
+    _refuse_group_of_one(module.distributed, lambda group, *_: group.size(), "an MLX", "ring")
+
+
+def horovod(module: Any) -> None:
+    _refuse_group_of_one(module.HorovodBasics, lambda _, basics, *__: basics.size(), "a Horovod", "horovod")
+
+
+def _refuse_group_of_one(owner: Any, size: Callable[..., int], kind: str, backend: str) -> None:
+    """With only torch's variables, `owner.init` gives each rank a group of its own, and says nothing.
+
+    `size` is called with its result and its arguments.
+    """
     if os.environ.get("WORLD_SIZE", "1") == "1" or "TORCHELASTIC_RUN_ID" not in os.environ:
         return
-    original = module.distributed.init
+    original = owner.init
 
     def init(*args: Any, **options: Any) -> Any:
-        group = original(*args, **options)
-        if group.size() == 1:
-            sys.exit("clusterdash: this is an MLX program, and each rank would train alone. Add --backend ring")
-        return group
+        result = original(*args, **options)
+        if size(result, *args) == 1:
+            sys.exit(f"clusterdash: this is {kind} program, and each rank would train alone. Add --backend {backend}")
+        return result
 
-    module.distributed.init = init
+    owner.init = init

@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import importlib
+import importlib.util
 import os
 import sys
 import warnings
 
 from clusterdash.helper import call, sitecustomize
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
 
 def load(names: list[str], first_on_path: str) -> None:
@@ -28,16 +33,41 @@ def load(names: list[str], first_on_path: str) -> None:
         gc.set_threshold(*thresholds)
 
 
-def why_not_keep(names: list[str]) -> str | None:
-    """What speaks against any process that waits with these modules imported."""
+def record_variables_read() -> set[str]:
+    """The names that are looked up from now on. To copy or search all variables is not to depend on each."""
+    read: set[str] = set()
+    listed: dict[int, str] = {}
+
+    class Recording(os._Environ):  # type: ignore[type-arg]
+        def __iter__(self) -> Iterator[str]:
+            return (listed.setdefault(id(name), name) for name in super().__iter__())
+
+        def __getitem__(self, name: str) -> Any:
+            if id(name) not in listed:
+                read.add(name)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = Recording
+    return read
+
+
+def own_code(names: list[str], first_on_path: str) -> str | None:
+    """Why one of these must not be imported ahead, if it is a part of the project."""
     roots = tuple(root + os.sep for root in (os.getcwd(), *os.environ.get(sitecustomize.CODE, "").splitlines()))
     for name in names:
-        file = getattr(sys.modules.get(name), "__file__", None) or ""
+        if name.startswith("/"):
+            continue
+        sys.path[0] = first_on_path
+        spec = importlib.util.find_spec(name.partition(".")[0])
+        file = (spec.origin or next(iter(spec.submodule_search_locations or ()), "")) if spec else ""
         if file.startswith(roots) and "-packages" not in file and not file.startswith(sys.base_prefix):
             return f"{name} is the project's own code, which must be read again in every round"
-    if _has_open("/dev/kfd") or _has_cuda_context():
-        return "the import takes memory on a GPU"
     return None
+
+
+def why_not_keep() -> str | None:
+    """What speaks against any process that waits with these imports done."""
+    return "the import takes memory on a GPU" if _has_open("/dev/kfd") or _has_cuda_context() else None
 
 
 def can_fork() -> bool:

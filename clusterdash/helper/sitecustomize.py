@@ -27,7 +27,7 @@ _LAUNCHER_HOOKS = {
     "accelerate.utils.launch": "accelerate",
     "deepspeed.launcher.runner": "deepspeed",
 }
-_FRAMEWORK_HOOKS = {"jax.distributed": "jax", "mlx.core": "mlx"}
+_FRAMEWORK_HOOKS = {"jax.distributed": "jax", "mlx.core": "mlx", "horovod.common.basics": "horovod"}
 _BAR_LIBRARIES = ("rich", "tqdm", "keras", "tf_keras")
 # A variable that only the ranks of that launcher have. Scripts often set the better-known ones themselves.
 FOREIGN_RANK = {

@@ -32,8 +32,9 @@ def main(argv: list[str]) -> None:
     standby = _Standby(helper_directory)
     sys.meta_path.insert(0, standby)
     try:
-        imports.load(names, os.getcwd() if is_module else os.path.dirname(os.path.realpath(arguments[0])))
-        unfit = None if standby.order else imports.why_not_keep(names)
+        first_on_path = os.getcwd() if is_module else os.path.dirname(os.path.realpath(arguments[0]))
+        imports.load(names, first_on_path)
+        unfit = None if standby.order else imports.own_code(names, first_on_path) or imports.why_not_keep()
     except (Exception, SystemExit) as error:  # a cold start shows it, if the program makes that import at all
         unfit = f"the import failed with {type(error).__name__}"
     sys.meta_path.remove(standby)
@@ -52,7 +53,7 @@ class _Standby:
         self._agent.set_inheritable(False)
         self._owner = os.getpid(), get_ident()
         self._variables, self._environ_class = dict(os.environ), type(os.environ)
-        self._read = _record_variables_read()
+        self._read = imports.record_variables_read()
         self._printed = {fd: _divert(fd, directory) for fd in (1, 2)}
         self._rest(0)
 
@@ -109,24 +110,6 @@ class _Standby:
     def _start_cold(self) -> None:
         os.chdir(self.order["cwd"])
         os.execve(sys.executable, self.order["argv"], self.order["env"])
-
-
-def _record_variables_read() -> set[str]:
-    """The names that are looked up from now on. To copy or search all variables is not to depend on each."""
-    read: set[str] = set()
-    listed: dict[int, str] = {}
-
-    class Recording(os._Environ):  # type: ignore[type-arg]
-        def __iter__(self) -> Iterator[str]:
-            return (listed.setdefault(id(name), name) for name in super().__iter__())
-
-        def __getitem__(self, name: str) -> Any:
-            if id(name) not in listed:
-                read.add(name)
-            return super().__getitem__(name)
-
-    os.environ.__class__ = Recording
-    return read
 
 
 def _divert(fd: int, directory: str) -> int:

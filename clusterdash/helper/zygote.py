@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 AGENT_FD = 3
+# Forked ranks would all keep what an import has made of these. Lightning's import reads them.
+_OF_A_RANK = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_PORT")
 _HEAD_START = 0.025  # for rank 0: a torch rank that finds its store not yet listening waits 0.5 s to try again
 
 
@@ -30,8 +32,12 @@ def main(argv: list[str]) -> None:
     agent = socket.socket(fileno=os.dup(AGENT_FD))
     os.close(AGENT_FD)
     helper_directory, before = sys.path[0], dict(os.environ)
-    imports.load(argv, os.getcwd())
-    sockets.send(agent, {"type": "ready", "unfit": imports.why_not_keep(argv), "can_fork": imports.can_fork()}, [])
+    environ_class, read = type(os.environ), imports.record_variables_read()
+    if not (unfit := imports.own_code(argv, os.getcwd())):
+        imports.load(argv, os.getcwd())
+    os.environ.__class__ = environ_class
+    can_fork = read.isdisjoint(_OF_A_RANK) and imports.can_fork()
+    sockets.send(agent, {"type": "ready", "unfit": unfit or imports.why_not_keep(), "can_fork": can_fork}, [])
     order = serve(agent, {name: value for name, value in os.environ.items() if before.get(name) != value})
     run(order["argv"][2:], helper_directory)  # after the interpreter and -u
 

@@ -80,8 +80,9 @@ def build_job(
     cwd = cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(here, cwd))
     if "backend" not in fields:
         words = [] if "start_method" in fields else ["python"] * fields["use_python"] + list(command)
-        is_mlx = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))["mlx"]
-        fields["backend"] = settings.get("default_backend", mlx_backend() if is_mlx else "torch")
+        inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))
+        fitting = mlx_backend() if inside["mlx"] else "mpi" if inside["mpi"] else "torch"
+        fields["backend"] = settings.get("default_backend", fitting)
     env = environment.resolve(variables, environ)
     for name in ("MASTER_ADDR", "MASTER_PORT"):
         if name in env:

@@ -94,8 +94,13 @@ def _host_settings(node: yaml.Node) -> dict[str, dict[str, str]]:
         raise _Misplaced(node, example)
     found: dict[str, dict[str, str]] = {}
     for names, own in node.value:
-        if not isinstance(own, yaml.MappingNode) or not all(_scalar(key) in ("python", "cwd") for key, _ in own.value):
+        if not isinstance(own, yaml.MappingNode):
             raise _Misplaced(own, example)
+        for key, _ in own.value:
+            if _scalar(key) not in ("python", "cwd"):
+                raise _Misplaced(
+                    key, f"only python and cwd can differ by host, not {key.value[:80]!r}. Set that for all hosts."
+                )
         try:
             hosts = parse_list(_scalar(names), "per-host").hosts
         except InputError as error:

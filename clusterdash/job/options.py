@@ -39,7 +39,9 @@ def _transport(value: str) -> str:
     try:
         return values.one_of(*TRANSPORTS)(value)
     except InputError as error:
-        raise InputError(f"{error} A command needs {{host}} in it: 'docker exec -i {{host}}'") from None
+        hints = {"k8s": "Write kubernetes.", **dict.fromkeys(("docker", "podman"), "For containers, use --image.")}
+        hint = hints.get(value, "A command needs {host} in it: 'docker exec -i {host}'")
+        raise InputError(f"{error} {hint}") from None
 
 
 def _slurm_arg(value: str) -> list[str]:
@@ -100,7 +102,7 @@ GROUPS = {
         Option("namespace", "NAME", values.text, "where the pods go (default: the context's)"),
         Option("pod-gpus", "N", values.whole_number(0, 1024), "GPUs for each pod (default: one for each rank)"),
         Option("pod-template", "FILE", values.text, "a Pod in YAML, for all other settings"),
-        Option("pod-keep", "S", values.whole_number(10, 10**8), "idle pods wait this long for you (default: 3 days)"),
+        Option("pod-keep", "S", values.whole_seconds(10), "idle pods wait this long for you (default: 3 days)"),
     ],
     "GPUs that others use too": [
         switch("wait", "wait until the GPUs are free"),

@@ -24,13 +24,15 @@ _KEEP_UNATTENDED = 3600  # as in CI, where nobody comes back
 _TIME_TO_COPY = 120  # seconds that an evicted pod gets beyond the ranks' grace
 _NOT_FOR_PODS = ("host_discovery_script", "include", "exclude", "gpus", "via", "rdzv_endpoint", "node_rank")
 _REMEDY = "Give --nnodes and --nproc-per-node. To choose nodes, put a nodeSelector in --pod-template."
+_SEND_OWN_DIRECTORY = "Leave out --cwd to send this directory. The job can still write to the volume."
 _SCRATCH = {"emptyDir", "ephemeral"}
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
 
 def with_hosts(settings: Settings) -> Settings:
     if rival := next((key for key in _NOT_FOR_PODS if key in settings), None):
-        raise InputError(f"--transport kubernetes cannot go with --{OPTIONS[rival].name}", _REMEDY)
+        remedy = "Use --detach: the pods go on while your machine is off." if rival == "via" else _REMEDY
+        raise InputError(f"--transport kubernetes cannot go with --{OPTIONS[rival].name}", remedy)
     hosts = {} if "hostfile" in settings else {"hosts": f"pod-[1-{settings.get('nnodes', [1])[-1]}]"}
     return {"python": "python3", **hosts, **settings}
 
@@ -51,8 +53,11 @@ def with_pods(job: Job, environ: Mapping[str, str]) -> Job:
 
         template = read(job.pod_template)
     manifest = _manifest(job, template)
-    sync = job.sync or not _is_on_volume(job.cwd, manifest["spec"])
+    on_volume = _is_on_volume(job.cwd, manifest["spec"])
+    sync = job.sync or not on_volume
     if sync and not os.path.isdir(os.path.expanduser(job.cwd)):
+        if on_volume:
+            raise InputError(f"--sync cannot send code to {job.cwd}, which is on a volume", _SEND_OWN_DIRECTORY)
         raise InputError(
             f"--cwd {job.cwd} is neither a directory here, which would be sent, nor on a volume of the pods",
             "Check the path, or add a --mount for it.",
@@ -169,8 +174,8 @@ def _volumes(job: Job, given: list[dict[str, Any]]) -> tuple[list[dict[str, Any]
     """Our own volumes, and all of the container's mounts."""
     wanted: list[tuple[str, dict[str, Any], bool]] = []
     for source, target, read_only in map(split_mount, job.mounts):
-        if source.startswith("/"):
-            wanted.append((target, {"hostPath": {"path": source}}, read_only))
+        if source.startswith("/"):  # with no type, a mistyped path would be created on the node
+            wanted.append((target, {"hostPath": {"path": source, "type": "Directory"}}, read_only))
         elif re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", source):
             wanted.append((target, {"persistentVolumeClaim": {"claimName": source}}, read_only))
         else:

@@ -32,7 +32,9 @@ def with_transport(settings: Settings, environ: Mapping[str, str], to_check: boo
         raise InputError("--slurm-arg goes with --transport slurm. Leave one of them out.")
     if settings.get("slurm_arg") or settings.get("transport") == "slurm":
         settings = {**settings, "transport": "slurm"}
-        if "via" in settings or not (slurm.allocation(environ) or to_check):
+        if "via" in settings or not slurm.allocation(environ):
+            if to_check and "via" not in settings:
+                raise InputError(OUTSIDE_ALLOCATION)
             return slurm.to_submit({"ssh_key": environ.get(KEY_VARIABLE), **settings})
     if unlisted and "via" in settings:
         settings, unlisted = {**settings, "hosts": settings["via"]}, False

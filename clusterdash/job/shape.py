@@ -10,6 +10,7 @@ from clusterdash.errors import InputError, did_you_mean
 from clusterdash.hosts.model import MAX_HOSTS, Host
 from clusterdash.job import values
 from clusterdash.job.options import OPTIONS, Settings
+from clusterdash.job.slurm import allocation
 from clusterdash.text import count
 
 ELASTIC_RESTARTS = 3
@@ -40,9 +41,8 @@ def shape(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, 
         if backend == "mpi":
             raise InputError("under mpi one launcher starts all ranks. Use --hosts instead of --rdzv-endpoint.")
     elif bounds and bounds[0] > len(hosts) and not open_ended:
-        raise InputError(
-            f"--nnodes {bounds[0]}, but only {count(len(hosts), 'host')} to run on. List more with --hosts."
-        )
+        remedy = "Ask Slurm for more nodes" if allocation(os.environ) else "List more with --hosts"
+        raise InputError(f"--nnodes {bounds[0]}, but only {count(len(hosts), 'host')} to run on. {remedy}.")
     if not bounds and (open_ended or settings.get("world_sizes")):
         bounds = [1, MAX_HOSTS if open_ended else len(hosts)]
     if not bounds:
@@ -108,7 +108,8 @@ def _rdzv_conf(settings: Settings) -> dict[str, Any]:
         for key in conf.keys() - {*_TIMEOUTS, *_TLS_FILES, *_OTHER_KEYS}:
             if key in ("is_host", "store_type"):
                 raise InputError(f"{key} is not supported: the launcher on the endpoint's host serves. Leave it out.")
-            raise InputError(f"unknown key {key[:80]!r}.{did_you_mean(key, (*_TIMEOUTS, *_TLS_FILES, *_OTHER_KEYS))}")
+            hint = did_you_mean(key, (*_TIMEOUTS, *_TLS_FILES, *_OTHER_KEYS)) or " docs/elastic.md lists the keys."
+            raise InputError(f"unknown key {key[:80]!r}.{hint}")
         fields: dict[str, Any] = {key: OPTIONS[key].parse(conf[key]) for key in _TIMEOUTS if key in conf}
         for theirs, ours in (("timeout", "join_timeout"), ("read_timeout", "connect_timeout")):
             if theirs in conf:

@@ -114,7 +114,8 @@ def sbatch_options(job: Job, environ: Mapping[str, str]) -> list[str]:
     ):
         gpus = slurm.gpus_a_node(_value(given, "--partition", "-p") or environ.get("SBATCH_PARTITION"))
         tasks = _value(given, "--ntasks-per-node") or ""
-        ours += [f"--gres=gpu:{each or (tasks if tasks not in ('', '1') else gpus)}"] * bool(gpus)
+        ranks = each or (tasks if tasks not in ("", "1") else gpus)
+        ours += [f"--gres=gpu:{ranks}", f"--mincpus={ranks}"] * bool(gpus)  # else all ranks might share one task's CPU
     return [*ours, *given]
 
 

@@ -121,6 +121,21 @@ def seconds(value: str) -> float:
     return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
 
 
+def whole_seconds(lowest: int) -> Callable[[str], int]:
+    def parse(value: str) -> int:
+        if seconds(value) < lowest:
+            raise InputError(f"expected {lowest} s or more, not {value[:80]!r}.")
+        return int(seconds(value))
+
+    return parse
+
+
+def factor(value: str) -> float:
+    if not re.fullmatch(r"\s*[0-9]{0,8}\.?[0-9]{1,8}x?\s*", value) or not (number := float(value.strip().rstrip("x"))):
+        raise InputError(f"expected a number above 0, such as 10 or 0.5, not {value[:80]!r}.")
+    return number
+
+
 def switch(value: str) -> bool:
     if value.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise InputError(f"expected true or false, not {value[:80]!r}.")

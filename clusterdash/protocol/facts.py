@@ -67,6 +67,7 @@ class Inside(TypedDict):
     reads_pet: bool
     seeks_checkpoint: bool  # and so may give its launcher other arguments after a restart
     mlx: bool
+    mpi: bool  # its ranks find each other through mpi4py alone
 
 
 class Paths(TypedDict):

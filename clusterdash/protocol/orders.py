@@ -52,6 +52,7 @@ class EndProcess(TypedDict):
 class SetUp(TypedDict):
     line: str
     cwd: str
+    is_trial: bool  # its variables are not kept
 
 
 class Inspect(TypedDict):

@@ -49,7 +49,8 @@ class Provider:
 
     def transport(self, host: Host) -> Transport:
         """Hosts of one kind share the object."""
-        name = self.settings.transport or ("local" if transports.is_this_machine(host) else "ssh")
+        name = self.settings.transport or "ssh"
+        name = "local" if self.settings.transport in (None, "paramiko") and transports.is_this_machine(host) else name
         name = "listener" if self.settings.listeners else "command" if "{host}" in name else name
         if name not in self._transports:
             kind = importlib.import_module(f"{transports.__name__}.{name}").TRANSPORT

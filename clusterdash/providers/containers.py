@@ -79,7 +79,9 @@ class Containers(Provider):
             "no-source": Refusal(f"there is no {said} to mount", "Create it there, or check --mount"),
             "no-image": Refusal(
                 f"it lacks the image {self.settings.image}, and cannot pull it: {said}",
-                "Check the name. For a private image, log in to the registry on that host",
+                f"Podman needs the registry in the name, such as docker.io/{self.settings.image}"
+                if "short-name" in said
+                else "Check the name. For a private image, log in to the registry on that host",
             ),
             "gone": Refusal("its container is gone: it was stopped, or the host restarted", gone=True),
         }.get(kind, Refusal(f"its container did not start: {said}", remedy))

@@ -131,7 +131,7 @@ class Kubernetes(Provider):
             await self._list()
         pod = self._pod_of(host)
         if pod and pod.has_expired and not owner.is_launching():  # its job may well have been done
-            raise Refused(Refusal(pod.end, "Launch again", final=True))
+            raise Refused(Refusal(pod.end, final=True))
         if pod and (pod.end or pod.removal or pod.is_on_lost_node):
             await self._delete(pod.name, at_once=pod.is_on_lost_node)
             pod = None
@@ -232,7 +232,8 @@ class Kubernetes(Provider):
         except Refused as error:
             if error.refusal.reason.split()[0] != "no":
                 raise
-            raise Refused(Refusal(f"you may not delete pods in {self._place['namespace']}", RIGHTS)) from None
+            reason = f"you lack rights in the namespace {self._place['namespace']}, such as to delete pods"
+            raise Refused(Refusal(reason, f"Check --namespace. {RIGHTS}")) from None
 
     def _announcement(self, hosts: list[str]) -> str:
         limits = self._manifest["spec"]["containers"][0]["resources"]["limits"]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from clusterdash.system.pod import UNUSED
+from clusterdash.system.pod import EXPIRED, UNUSED
 from clusterdash.transports.base import Refusal
 
 HOST_LABEL, RUN_LABEL = "clusterdash/host", "clusterdash/run"
@@ -54,7 +55,7 @@ class Pod:
         if ended is None and self._status.get("phase") not in ("Failed", "Succeeded"):
             return ""
         if self.has_expired:
-            return "its pod has ended itself, since no engine came for too long (--pod-keep)"
+            return EXPIRED
         if self._status.get("reason") or not ended:
             return f"its pod has ended ({_said(self._status) or 'an init container failed'})"
         return self.removal or f"its pod has ended with status {ended.get('exitCode')} ({_said(ended)})"
@@ -75,7 +76,9 @@ class Pod:
         if self.node or (scheduling := self._conditions.get("PodScheduled")) is None:
             return self.fault.reason if self.fault else ""
         said = str(scheduling.get("message") or scheduling.get("reason")).split(" preemption:")[0]
-        hint = ". For a job without GPUs, add --pod-gpus 0" * ("Insufficient nvidia.com/gpu" in said)
+        if claim := re.search(r'persistentvolumeclaim "[^"]*" not found', said):
+            return f"{claim[0]}. Check --mount"
+        hint = ". To ask for fewer GPUs, or none, use --pod-gpus" * ("Insufficient nvidia.com/gpu" in said)
         return said.removesuffix(" no new claims to deallocate,").rstrip(".") + hint
 
 

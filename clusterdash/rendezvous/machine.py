@@ -194,7 +194,9 @@ def _apply(state: State, event: Event) -> State:
             return state._replace(expected=event.orders)
         case Resized():
             state = state._replace(rules=state.rules._replace(min_nodes=event.min_nodes, max_nodes=event.max_nodes))
-            return state if event.min_nodes <= len(state.participants) <= event.max_nodes else _end(state, "shrink")
+            if len(state.participants) < event.min_nodes:
+                return _end(state, "grow")
+            return _end(state, "shrink") if len(state.participants) > event.max_nodes else state
         case Budgeted():
             rules = state.rules._replace(max_restarts=event.max_restarts)
             return state._replace(rules=rules, exact_budget=event.exact)

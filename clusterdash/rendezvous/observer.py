@@ -120,9 +120,7 @@ class _Observer:
                 running = self._timeouts.patience if replaceable else self._timeouts.host
                 patience = max(self._timeouts.heartbeat, 0 if ending else running)
                 if self._after(patience - self._timeouts.heartbeat, "dead", name):
-                    lost[name] = (
-                        state.dead.get(name) or f"neither we nor the other hosts could reach it for {patience:.3g} s"
-                    )
+                    lost[name] = state.dead.get(name) or f"no machine could reach it for {patience:.3g} s"
             elif health in ("missing", "unwatched") or (health == "vouched idle" and not ending):
                 if self._after(self._timeouts.host, "missing", name):
                     lost[name] = f"it was out of reach for {self._timeouts.host:g} s"

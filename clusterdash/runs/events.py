@@ -126,7 +126,7 @@ class WaitingForGpus(NamedTuple):
 
 
 class WaitingForFirstHost(NamedTuple):
-    """Enough hosts are ready, but none of them has rank 0's working directory."""
+    """The job needs one host: the one with rank 0's working directory, or another launcher's that has no spare."""
 
     host: str  # empty once the wait is over
     text: str = ""
@@ -221,6 +221,14 @@ class Prompted(NamedTuple):
     attempt: int
     rank: int
     waiting: bool
+
+
+class Signalled(NamedTuple):
+    """The user has sent ranks a signal."""
+
+    attempt: int
+    name: str
+    ranks: Sequence[int] | None  # None for all
 
 
 class RankStarted(NamedTuple):
@@ -364,6 +372,7 @@ Event = (
     | LauncherCalled
     | StageStarted
     | Prompted
+    | Signalled
     | RankStarted
     | RankExited
     | Stalled

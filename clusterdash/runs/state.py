@@ -32,6 +32,7 @@ class RankState:
         self.is_wrapper = rank >= WRAPPER
         self.ours = ours  # else another launcher runs it, and has its logs
         self.pid: int | None = None
+        self.got_sigstop = False  # from the user, and no SIGCONT since
         self.exit: events.RankExited | None = None
         self.exited_at: float | None = None
 
@@ -145,12 +146,14 @@ class RendezvousState:
         self.last_call_ends: float | None = None
         self.roles: dict[str, events.Role] = {}
         self.reasons: dict[str, str] = {}
+        self.notice = ""  # the newest in this phase
 
     def named(self, role: events.Role) -> list[str]:
         """The hosts that are waiting, spare or dead."""
         return [name for name, own in self.roles.items() if own == role]
 
     def apply(self, time: float, event: events.RendezvousChanged) -> None:
+        self.notice = self.notice if event.phase == self.phase else ""
         self.round, self.phase, self.cause = event.round, event.phase, event.cause
         self.min_nodes, self.max_nodes, self.max_restarts = event.min_nodes, event.max_nodes, event.max_restarts
         self.participants = self.participants if event.participants is None else event.participants
@@ -308,7 +311,7 @@ class RunState:
 
     def is_paused(self, rank: RankState) -> bool:
         host = self.hosts.get(rank.host)
-        return bool(host and host.paused and rank.state == "running")
+        return bool(rank.got_sigstop or (host and host.paused)) and rank.state == "running"
 
     def apply(self, time: float, event: events.Event) -> None:
         self.updated_at = max(self.updated_at, time)  # one that came late has an earlier time
@@ -355,6 +358,7 @@ class RunState:
                 self.peers = event
             case events.Notice():
                 self.notices.add(event.text)
+                self.rendezvous.notice = event.text
                 if event.text.startswith(events.WAITING_FOR):
                     self.host_wait = event.text
             case events.InternalError():
@@ -392,6 +396,10 @@ class RunState:
                 prompts = self._round_of(rank).prompts
                 (prompts.add if event.waiting else prompts.discard)(event.rank)
                 self.rounds[event.attempt].prompts_so_far[event.rank] += event.waiting
+            case events.Signalled(name="SIGSTOP" | "SIGCONT") if self.round and self.round.attempt == event.attempt:
+                for rank in self.round.ranks:
+                    if event.ranks is None or rank.rank in event.ranks:
+                        rank.got_sigstop = event.name == "SIGSTOP"
             case events.Stalled() if self.round and self.round.attempt == event.attempt:
                 self.round.stall = event if event.summary else None
                 self.round.failed |= event.verdict is not None

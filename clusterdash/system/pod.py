@@ -11,6 +11,7 @@ VARIABLE, DIRECTORY = "CLUSTERDASH_POD", "/clusterdash"  # the variable names th
 BEGAN = f"{DIRECTORY}/began"  # an empty file, as old as the container
 AGENT = f"{DIRECTORY}/agent"  # holds its pid
 UNUSED = "unused"  # the last message of a pod that has ended itself
+EXPIRED = "its pod has ended itself, since no engine came for too long (--pod-keep)"
 SAY_COPIED = "kill -HUP 1"
 _KEEP_WITHOUT_RANKS = 600
 _SIGNAL_EVERY = 2.0

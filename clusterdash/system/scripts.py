@@ -35,6 +35,7 @@ _SEEKS_CHECKPOINT = (
     r".*(ckpt|checkpoint|latest|resume)"
     r"|^(then |else )?\w+\+?=.{0,2}--resume"
 )
+_OTHER_GROUPS = r"init_process_group|horovod|deepspeed|accelerate|lightning|Trainer|jax\.distributed"
 _HEREDOC = r"(?ms)<<-? *['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$"
 _BRACES = r"\$\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"  # a default may hold other variables
 _TOKEN = rf"""#.*|[\n;&|()`]|(?:{_BRACES}|\$\([^()\n]*\)(?=/)|"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`'"\\])+"""
@@ -57,7 +58,8 @@ def read(command: Sequence[str], cwd: str, search_path: str) -> Inside:
         "counts_nodes": counts_nodes,
         "reads_pet": any(name.startswith("PET_") for name in reads),
         "seeks_checkpoint": reader.seeks_checkpoint,
-        "mlx": reader.imports == {"mlx"},
+        "mlx": reader.imports - {"mpi4py"} == {"mlx"},
+        "mpi": "mpi4py" in reader.imports and "mlx" not in reader.imports and not launcher,
     }
 
 
@@ -146,6 +148,8 @@ class _Reader:
                 self.launchers.setdefault(_MODULES[following], where)
             elif word == "-m" and re.match(r"mlx_(lm|vlm)\b", following):
                 self.imports.add("mlx")
+            elif word == "-m" and re.match(r"mpi4py\b", following):
+                self.imports.add("mpi4py")
             elif word == "-m":
                 self._file(following.replace(".", "/") + ".py", [], depth, shell=False)
             elif word.startswith(("-", "+")) or word == "pipefail":
@@ -184,6 +188,8 @@ class _Reader:
     def _python(self, text: str, name: str, depth: int) -> None:
         if not re.search(r"\bRANK\b", text):  # else it shares out its work by our usual variables
             self.imports.update(re.findall(r"(?m)^[ \t]*(?:lazy +)?(?:import|from) +(mlx|torch)(?:_lm|_vlm)?\b", text))
+            if "COMM_WORLD" in text and "mpi4py" in text and not re.search(_OTHER_GROUPS, text):
+                self.imports.add("mpi4py")
         starts_programs = re.search(r"subprocess\.|os\.(system|exec)|torch\.distributed(\.| import )run", text)
         if not starts_programs or re.search(r"LOCAL_RANK|init_process_group", text):  # that is a rank's own script
             return

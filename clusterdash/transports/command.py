@@ -17,7 +17,7 @@ class Command(Transport):
     def explain(self, host: Host, complaint: str) -> Refusal:
         return Refusal(
             last_lines(complaint) or "the command ended at once",
-            "Check the --transport command. It must pass on stdin (-i), with no terminal",
+            "Check --hosts and the --transport command, which must pass on stdin (-i) with no terminal",
         )
 
 

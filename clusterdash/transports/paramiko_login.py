@@ -33,6 +33,12 @@ class Logins:
         self._keys: dict[tuple[str, bool], paramiko.PKey | None] = {}
         self._answers: dict[str, str] = {}  # those that a host has accepted
         self._wrong_answers = 0
+        self._was_answered = False
+
+    def _ask_secret(self, question: str, again: bool) -> str | None:
+        reply = self._ask("secret", "That was wrong. " * again + question)
+        self._was_answered |= reply is not None
+        return reply
 
     def ask_again(self) -> None:
         """Without the lock, which a question may be holding."""
@@ -85,13 +91,16 @@ class Logins:
         if not session.is_authenticated() and {"password", "keyboard-interactive"} & set(methods):
             self._answer_questions(session, user, methods, config["hostname"])
         if not session.is_authenticated():
-            remedy = "Check the user and the key or password. A password is asked for only at a terminal"
+            remedy = "Check the user, and the key or password"
+            if None in (key for (_, unlock), key in self._keys.copy().items() if unlock):
+                remedy = "A key could not be unlocked. Check its passphrase"
+            remedy += ". A password or passphrase is asked for only at a terminal" * (not self._was_answered)
             raise Refused(
                 Refusal(f"the login of {user} was refused (it takes: {', '.join(methods)})", remedy, final=True)
             )
 
     def _answer_questions(self, session: paramiko.Transport, user: str, methods: list[str], host: str) -> None:
-        def attempt(fresh: bool) -> bool:
+        def attempt(fresh: bool, again: bool = False) -> bool:
             given: dict[str, str] = {}
 
             def answer(question: str) -> str:
@@ -99,7 +108,7 @@ class Logins:
                 reply = (
                     known
                     if known is not None
-                    else self._ask("secret", f"({user}@{host}, and the other hosts) {question}")
+                    else self._ask_secret(f"({user}@{host}, and the other hosts) {question}", again and not given)
                 )
                 if reply is None:
                     self._wrong_answers = _TRIES
@@ -127,7 +136,7 @@ class Logins:
         # Until one host has accepted an answer, no other gets it: a typing slip must not be repeated on them all.
         with self._lock:
             proven = any(question.startswith(f"{user} ") for question in self._answers)
-            while not proven and self._wrong_answers < _TRIES and not attempt(fresh=True):
+            while not proven and self._wrong_answers < _TRIES and not attempt(True, self._wrong_answers > 0):
                 self._wrong_answers += 1
         if proven and not attempt(fresh=False):
             with self._lock:  # this host has a password of its own, or wants a new one-time code
@@ -166,8 +175,8 @@ class Logins:
                 raise Refused(Refusal("the key that was given as text cannot be read", remedy, final=True))
         except paramiko.PasswordRequiredException:
             key = None
-            for _ in range(_TRIES if unlock else 0):
-                phrase = self._ask("secret", f"Passphrase for {path or 'the given key'}:")
+            for tries in range(_TRIES if unlock else 0):
+                phrase = self._ask_secret(f"Passphrase for {path or 'the given key'}:", tries > 0)
                 if not phrase or (key := _parse(text, phrase)):
                     break
         if key and path and os.path.isfile(f"{path}-cert.pub"):

@@ -80,4 +80,9 @@ class RayActors(Transport):
 
 
 def refused(error: Exception) -> Refused:
-    return Refused(Refusal(f"Ray: {str(error).strip().splitlines()[0]}", "Check `ray status` and RAY_ADDRESS"))
+    return Refused(
+        Refusal(
+            f"Ray: {str(error).strip().splitlines()[0]}",
+            "Check `ray status` and RAY_ADDRESS, and launch from a node of the cluster",
+        )
+    )

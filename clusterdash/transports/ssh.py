@@ -131,7 +131,9 @@ def _explain(complaint: str) -> Refusal:
     complaint = re.sub(r"(?m)^ControlSocket .* already exists.*", "", complaint)  # two first logins at once
     for pattern, refusal in _REFUSALS:
         if found := re.search(pattern, complaint):
-            return refusal._replace(reason=refusal.reason.format(found[0].strip()))
+            named = re.search(r"Host key for (\S+) has changed", complaint)  # as known_hosts has it
+            remedy = refusal.remedy.replace("HOST", shlex.quote(named[1])) if named else refusal.remedy
+            return refusal._replace(reason=refusal.reason.format(found[0].strip()), remedy=remedy)
     return Refusal(
         last_lines(complaint) or "the connection closed",
         "Check that plain `ssh HOST true` works, and that --python runs there",

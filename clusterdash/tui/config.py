@@ -29,6 +29,6 @@ def read_table(file: str, kind: str) -> Mapping[str, tuple[str, str]]:
     for name, value in root.value if isinstance(root, yaml.MappingNode) else [(root, None)]:
         where = f"{file}:{name.start_mark.line + 1}"
         if not isinstance(name, yaml.ScalarNode) or not isinstance(value, yaml.ScalarNode):
-            raise InputError(f"{where}: a {kind} has only `name: value` lines. Quote a value with odd characters.")
+            raise InputError(f"{where}: a {kind} has only `name: value` lines, and no lists. Quote any [ or {{.")
         table[name.value] = value.value, where
     return table

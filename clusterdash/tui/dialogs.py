@@ -184,6 +184,12 @@ class _Items(Rows, can_focus=False):
     def count(self) -> int:
         return len(self.items)
 
+    def heading(self, width: int) -> Row:
+        return [Span("nothing matches")]
+
+    def lay_out(self, width: int) -> None:
+        self.has_heading = not self.items
+
     def row(self, number: int, width: int) -> Row:
         item = self.items[number]
         left = [Span(fit(item.label, min(self._label_width, width * 2 // 3))), Span(item.detail, "muted")]
@@ -225,7 +231,7 @@ class Picker(Dialog):
         if not typed and self._list.items is self._all:
             return
         found = [one for one in self._all if all(w in f"{one.label} {one.detail}".lower() for w in typed.split())]
-        self._list.items = sorted(found, key=lambda one: typed not in one.label.lower())
+        self._list.items = sorted(found, key=lambda one: _distance(typed, one.label.lower()))
         self._list.redraw()
         self._list.move_to(0)
 
@@ -238,6 +244,10 @@ class Picker(Dialog):
     def on_rows_chosen(self) -> None:
         if self._list.items:
             self.finish(self._list.items[self._list.cursor].act)
+
+
+def _distance(typed: str, label: str) -> tuple[bool, ...]:
+    return label != typed, not label.startswith(typed), typed not in label
 
 
 class Page(Dialog):

@@ -77,7 +77,7 @@ GROUPS = {
         Key("wrap", "w", "wrap", "Wrap long lines"),
         Key("timestamps", "t", "times", "Show timestamps"),
         Key("stderr_only", "E", "stderr", "Show only stderr"),
-        Key("attempt", "a", "attempt", "Show an earlier round"),
+        Key("attempt", "a", "round", "Show an earlier round"),
         Key("copy", "c", "copy", "Copy the selection or page"),
         Key("type", "i", "stdin", "Type to the rank's stdin"),
         Key("left", "left,h", "left", "Scroll left"),
@@ -104,7 +104,7 @@ GROUPS = {
         Key("save_hostfile_as", "f4", "save as", "Save the hostfile under another name"),
         Key("import_hosts", "ctrl+g", "import", "Import hosts from ssh config or Slurm"),
         Key("save_job", "f2", "save job", "Save as a job file"),
-        Key("more_options", "f3", "options", "Set any other option"),
+        Key("more_options", "f3", "options", "Find an option, and set it"),
     ],
     "Hosts": [
         Key("switch_host", "space", "on/off", "Switch the host off or on"),
@@ -158,13 +158,19 @@ def read_keymap() -> dict[str, str]:
         if name not in KEYS:
             hint = did_you_mean(name, KEYS) or " The command palette shows each one's name."
             raise InputError(f"{where}: there is no action {name[:80]!r}.{hint}")
-        keys = [key.strip() for key in value.split(",")]
+        keys = [_as_textual_spells(key.strip()) for key in value.split(",")]
         for key in keys:
             last = re.sub(r"^((ctrl|shift|alt|super)\+)+", "", key)
             if last not in _NAMED and len(format_key(last)) != 1:
                 raise InputError(f"{where}: {key[:80]!r} is not a key. Write keys like Z, ctrl+z, f9 or comma.")
         keymap[name] = ",".join(keys)
     return keymap
+
+
+def _as_textual_spells(key: str) -> str:
+    """The screens write ^x, and the docs Ctrl-X or F5."""
+    key = re.sub(r"(?i)^(\^|ctrl-)(?=.)", "ctrl+", key)
+    return key.lower() if len(key) > 1 else key
 
 
 @functools.cache

@@ -9,7 +9,8 @@ from clusterdash.tui.dialogs import Item, Page, Picker
 from clusterdash.tui.paint import Row, Span, fit, pad, state_span, wrapped
 
 _COLUMN = 50
-_RANK_STATES = ("starting", "running", "done", "failed", "lost", "stopped", "suspect", "remote")
+_RANK_STATES = ("starting", "running", "done", "paused", "failed", "lost", "stopped")
+_RARER_CELLS = ("? its host is unreachable", "◇ another launcher runs it", "$ the command that calls the launcher")
 
 
 def show_help(app: Dashboard) -> None:
@@ -25,7 +26,7 @@ def show_help(app: Dashboard) -> None:
         sections = list(map(section, groups))
         if "Run" in groups:
             legend = [[state_span(one, 12) for one in _RANK_STATES[start : start + 4]] for start in (0, 4)]
-            legend.append([Span("$ the command that calls the launcher", "muted")])
+            legend += [[Span(text, "muted")] for text in _RARER_CELLS]
             sections.append([[Span("The rank map", "primary bold")], *legend, []])
         columns: list[list[Row]] = [[] for _ in range(max(1, width // _COLUMN))]
         for rows in sections:

@@ -2,7 +2,7 @@
 
 from clusterdash.runs.state import RoundState
 
-_CAUSES = {"failure": "a rank failed", "shrink": "a host left", "grow": "a host joined", "request": "restart asked for"}
+_CAUSES = {"failure": "a rank failed", "shrink": "fewer hosts", "grow": "a host joined", "request": "restart asked for"}
 
 
 def name_of(one: RoundState) -> str:

@@ -105,6 +105,17 @@ def test_horovod(user):
     assert by_rank(user.run("--backend", "horovod", *UNEVEN, script, "horovod").stdout) == SUMMED
 
 
+def test_a_horovod_program_does_not_train_alone_under_the_default_backend(user):
+    script = user.script("import horovod.torch as hvd; hvd.init(); print('trained alone')")
+    done = user.run("--hosts", "node1,node2", "--max-restarts", "1", script, status=1)
+    assert "Add --backend horovod" in done.stderr and "cause: wrong backend" in done.stderr
+    assert "trained alone" not in done.stdout and user.status()["restarts"] == 0
+
+
+def test_an_mpi4py_program_needs_no_backend_option(user):
+    assert user.run(*UNEVEN, "python", "-m", "mpi4py.bench", "helloworld").stdout.count(" of 3 on node") == 3
+
+
 def test_horovodruns_command_line_works_from_behind_nat(lab, user):
     script = user.program("allreduce.py")
     (lab.home("head") / ".ssh/id_ed25519").rename(user.cwd / "key")

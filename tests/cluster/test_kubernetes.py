@@ -119,6 +119,20 @@ def test_what_is_kept_from_outside_the_working_directory(user):
     assert found == ["clusterdash/clusterdash/sync/beside", "out/.metadata", "out/clusterdash-log", "out/latest"]
 
 
+def test_pull_says_where_files_from_outside_the_working_directory_are(user):
+    user.run(*PODS, "--pod-gpus", "0", "sh", "-c", "mkdir /out; echo 1 > /out/model")
+    assert f"is in {copy(user, 'pod-1/elsewhere')}" in user.run("pull").stderr
+
+
+def test_a_mistyped_claim_is_named_at_the_end(user):
+    done = user.run(*PODS, "--mount", "dta:/data", "--join-timeout", "6", "true", status=1)
+    assert 'it was waiting for pod-1: persistentvolumeclaim "dta" not found. Check --mount' in done.stderr
+
+
+def test_a_mistyped_namespace_is_pointed_out(user):
+    assert "Check --namespace" in user.run(*PODS, "--namespace", "teem", "true", status=1).stderr
+
+
 def test_a_function_runs_in_the_image_of_a_template(user):
     user.write("pod.yaml", "spec: {containers: [{image: 'lab/python:1'}]}")
     call = "clusterdash.run(lambda: 7, transport='kubernetes', pod_template='pod.yaml').return_values"
@@ -290,7 +304,7 @@ def test_only_an_idle_pod_ends_itself_when_nobody_comes(kube, user):
     wait_for(lambda: kube.pod("pod-2")["status"]["phase"] == "Succeeded", 60)
     assert kube.pod("pod-1")["status"]["phase"] == "Running"
     said = user.run("attach", status=1).stderr
-    assert "--pod-keep" in said and "are lost" in said
+    assert "cause: result unknown" in said and "--pod-keep" in said and "are lost" in said
 
 
 def test_a_pod_that_is_scaled_away_is_deleted(kube, user):
@@ -336,7 +350,7 @@ def test_a_job_works_on_a_claim(kube, user):
 
 def test_a_half_scheduled_job_says_so(user):
     client = user.start(*TWO_PODS, "--nnodes", "4", "true")
-    client.expect("3 Insufficient nvidia.com/gpu. For a job without GPUs, add --pod-gpus 0")
+    client.expect("3 Insufficient nvidia.com/gpu. To ask for fewer GPUs, or none, use --pod-gpus")
     client.expect("holds 3 pods")
     user.run("stop")
 

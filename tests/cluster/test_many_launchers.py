@@ -64,6 +64,15 @@ def test_nodes_come_and_go(lab, user, endpoint):
     assert victim in user.status("node4")["dead"]
 
 
+def test_the_wait_for_another_launchers_silent_host_is_shown(lab, user, endpoint):
+    script = user.program("pulse.py")
+    first, _ = (launch(user, host, endpoint, script, bounds="2:2") for host in ("node1", "node2"))
+    first.expect("size 2")
+    lab("crash", "node2")
+    first.expect("waiting up to 600 s (--host-timeout) for node2. It does not answer")
+    assert "waits for  node2, for" in user.run("status", "node1").stdout
+
+
 def test_a_failure_is_every_launchers_verdict(user, endpoint):
     script = user.script("if RANK == 1: sys.exit(7)\ntime.sleep(600)")
     clients = [launch(user, host, endpoint, "--max-restarts", "1", script, bounds="2") for host in ("node1", "node2")]

@@ -159,6 +159,12 @@ class TestInsideAnAllocation:
         done = me.shell("salloc", "-wnode1", "--gres=gpu:2", CLUSTERDASH, *choice, *SHOW_GPUS)
         assert gpus(done.stdout) == expected
 
+    def test_more_nodes_than_the_job_has_are_refused(self, me):
+        assert "Ask Slurm for more" in me.shell("salloc", "-N2", CLUSTERDASH, "--nnodes", "3", "true", status=2).stderr
+
+    def test_the_doctor_needs_an_allocation(self, me):
+        assert "only inside an allocation" in me.refused("doctor", "--transport", "slurm", "--nnodes", "2")
+
     def test_a_job_with_no_gpus_takes_none(self, me):
         cards = StandIn(me.cwd / "cards", 4)
         assert gpus(me.shell("salloc", CLUSTERDASH, *SHOW_GPUS, env=cards.env).stdout) == ["node1:"]
@@ -249,6 +255,21 @@ class TestSubmitting:
     )
     def test_each_rank_gets_a_gpu(self, me, options):
         assert gpus(me.run("--transport", "slurm", *options.split(), *SHOW_GPUS).stdout) == HALF
+
+    def test_each_default_rank_gets_a_cpu(self, me):
+        done = me.run("--transport", "slurm", "sh", "-c", "scontrol show job $SLURM_JOB_ID")
+        assert "NumCPUs=4 " in done.stdout
+
+    def test_a_node_outside_the_job_cannot_be_added(self, me):
+        me.start("--transport", "slurm", "--nnodes", "1:2", "--nproc-per-node", "1", me.script(WAITS)).expect("ready")
+        assert "so node3 cannot be added" in me.refused("scale", "--add", "node3")
+
+    def test_after_scancel_the_status_says_why_and_calls_no_spare_dead(self, cluster, me):
+        client = me.start("--transport", "slurm", "--nnodes", "1:1", "--slurm-arg=--nodes=2", me.script(WAITS))
+        wait_for(lambda: "ready" in client.stdout and me.status()["spares"])
+        cluster("run", "scancel", job_of(me))
+        client.wait()
+        assert "Slurm job" in (status := me.run("status").stdout) and "dead" not in status
 
     def test_a_failure_has_its_verdict_after_a_restart(self, cluster, me):
         script = me.script("if RANK: raise ValueError('bad batch')\ntime.sleep(600)")

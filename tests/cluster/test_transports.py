@@ -184,6 +184,21 @@ def test_the_passphrase_of_a_key_is_asked_once(lab, user):
     assert terminal.wait() == 0 and terminal.text.count("Passphrase") == 1
 
 
+def test_wrong_passphrases_are_called_that(lab, user):
+    key = lab.home("head") / ".ssh/id_ed25519"
+    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "my phrase", "-f", key], check=True, capture_output=True)
+    terminal = user.terminal(*PARAMIKO, "--hosts", "node1", "hostname")
+    for number in (1, 2, 3):
+        wait_for(lambda number=number: terminal.text.count("Passphrase for") == number, what=lambda: terminal.text)
+        terminal.type("a slip\n")
+    assert terminal.wait() == 1 and terminal.text.count("That was wrong") == 2
+    assert "could not be unlocked" in terminal.text.replace("\n", "")
+
+
+def test_paramiko_does_not_dial_this_machine(user):
+    assert by_rank(user.run(*PARAMIKO, "--hosts", "head,node1", "hostname").stdout) == {0: ["head"], 1: ["node1"]}
+
+
 def test_a_key_as_text_needs_no_ssh_program_and_is_kept_nowhere(lab, user):
     key = lab.home("head") / ".ssh/id_ed25519"
     text = key.read_text()
@@ -245,6 +260,7 @@ class TestRay:
         on_ray.run("--detach", "--transport", "ray", "--hosts", "node2", "sleep", "600")
         class_lab("on", "node1", "kill", "-9", str(on_ray.events("EngineStarted")[0]["pid"]))
         wait_for(lambda: not ours_on(class_lab, "node2"), 60, lambda: ours_on(class_lab, "node2"))
+        assert "Ray has ended the ranks" in on_ray.run("status").stdout
 
 
 def ours_on(lab, host):

@@ -39,6 +39,21 @@ def test_scale_adds_and_removes_hosts(user):
     assert user.status()["restarts"] == 2 and spare in "cd"
 
 
+def test_a_higher_minimum_takes_a_spare_and_spends_no_restart(user):
+    user.run("--detach", *LOCAL, "--hosts", "a,b", "--nnodes", "1:1", "--max-restarts", "0", user.program("pulse.py"))
+    wait_for(lambda: user.status()["spares"])
+    user.run("scale", "--nnodes", "2:2")
+    running_on(user, "a", "b")
+    assert user.status()["restarts"] == 0
+
+
+def test_a_job_that_is_scaled_down_is_not_said_to_have_lost_a_host(user):
+    client = user.start(*LOCAL, "--hosts", "a,b", "--nnodes", "1:2", user.program("pulse.py"))
+    client.expect("size 2")
+    user.run("scale", "--nnodes", "1:1")
+    client.expect("the job is scaled down; stopping the ranks")
+
+
 def test_scale_refuses_to_add_a_host_again_with_other_slots(user):
     user.run("--detach", *LOCAL, "--hosts", "a,b", "--nnodes", "1:3", user.program("pulse.py"))
     user.run("scale", "--add", "c")

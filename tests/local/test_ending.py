@@ -248,3 +248,10 @@ def test_a_resumed_engine_leaves_ranks_alone_whose_script_has_gone(user):
 def test_ranks_that_cannot_be_started_fail_the_run(user):
     client = user.start("--nproc-per-node", "60", "echo", "up", before=["sh", "-c", 'ulimit -n 128; exec "$@"', "sh"])
     assert client.wait() == 1 and "cannot start it" in client.stderr
+
+
+def test_a_signal_that_is_passed_on_is_recorded(user):
+    client = user.start(user.script("signal.signal(signal.SIGUSR1, print); print('ready'); time.sleep(600)"))
+    client.expect("ready")
+    client.process.send_signal(signal.SIGUSR1)
+    client.expect("sent SIGUSR1 to all ranks")

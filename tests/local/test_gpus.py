@@ -187,6 +187,20 @@ def test_a_missing_script_is_told_before_the_wait(user, gpus):
     assert "there is no script" in user.run("--wait", "--detach", "--gpus", "4", "typo.py", status=2).stderr
 
 
+def test_a_missing_set_up_program_is_told_before_the_wait(user, gpus):
+    occupy(gpus, 2)
+    done = user.run("--wait", "--detach", "--gpus", "4", "--setup", "uvv sync && . x", "show.py", status=2)
+    assert "status 127: uvv: command not found" in done.stderr
+
+
+def test_the_set_up_line_runs_only_after_the_wait(user, gpus):
+    (busy,) = occupy(gpus, 2)
+    user.run("--wait", "--detach", "--gpus", "4", "--setup", "mkdir made && true", "show.py")
+    assert not (user.cwd / "made").exists()
+    busy.unlink()
+    assert user.run("attach").stdout.count("on 0,1,2,3") == 4
+
+
 def test_a_resumed_engine_goes_on_waiting(user, gpus):
     (busy,) = occupy(gpus, 2)
     user.run("--wait", "--detach", "--gpus", "4", "--env", "API_TOKEN=not-in-the-run", "show.py")

@@ -6,6 +6,8 @@ import shutil
 import signal
 import time
 
+import pytest
+
 from tests.harness import wait_for
 
 WAITS = "print('up')\nwhile not os.path.exists('go'): time.sleep(0.02)"
@@ -55,3 +57,8 @@ def test_a_restart_just_after_a_cleaning_gets_a_private_directory(user):
         print(oct(os.stat(folder).st_mode))
     """)
     assert "0o40700" in user.run("--max-restarts", "1", script).stdout and not user.temporary_directories()
+
+
+@pytest.mark.parametrize("speed", ["0", "-1", "10m"])
+def test_a_replays_speed_must_be_a_number_above_zero(user, speed):
+    assert "expected a number above 0" in user.refused("replay", "--speed", speed)

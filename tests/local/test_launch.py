@@ -247,3 +247,17 @@ def test_a_deleted_directory_is_explained(user):
 def test_a_full_stdout_is_explained(user):
     full = user.shell("sh", "-c", '"$@" >/dev/full', "sh", *user.command, "--help", status=1)
     assert full.stderr == "clusterdash: No space left on device\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "ours"),
+    [("--partition gpu", "--slurm-arg=--partition="), ("--volume a:b", "--mount"), ("--transport docker", "--image")],
+)
+def test_another_tools_word_is_pointed_to_ours(user, words, ours):
+    assert ours in user.refused(*words.split(), "true")
+
+
+def test_ls_does_not_wrap_on_a_narrow_terminal(user):
+    user.run("--transport", "local", "--hosts", "a-host-with-a-long-name-[1-2]", "--name", "a-long-name", "true")
+    terminal = user.terminal("ls", size=(80, 24))
+    assert terminal.wait() == 0 and len(terminal.text.strip().splitlines()) == 2

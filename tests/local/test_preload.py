@@ -81,7 +81,7 @@ def test_tracebacks_start_in_the_users_code(user):
 
 
 def test_with_the_projects_own_module_ranks_start_cold_and_it_says_why(user):
-    user.write("own.py", "")
+    user.write("own.py", "raise SystemExit('imported ahead')")
     done = user.run("--preload", "own", user.script("print('own' in sys.modules)"))
     assert "the project's own code" in done.stderr and done.stdout == "[0] False\n"
 

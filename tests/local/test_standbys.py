@@ -127,3 +127,10 @@ def test_none_waits_with_a_context_on_a_gpu(user, has_context):
     library(user, "import ctypes; ctypes.CDLL('./cuda.so')")
     done = user.run(*PRELOAD, user.script("print('threaded' in sys.modules)"))
     assert ("takes memory on a GPU" in done.stderr, "False" in done.stdout) == (has_context, has_context)
+
+
+def test_ranks_are_not_forked_from_an_import_that_reads_the_rank(user):
+    user.write("site-packages/ranked.py", "import os; SEEN = os.environ.get('RANK')")
+    script = user.script("import ranked; print(ranked.SEEN)")
+    done = user.run(*ON_PATH, "--preload", "ranked", "--nproc-per-node", "2", script)
+    assert by_rank(done.stdout) == {0: ["0"], 1: ["1"]}

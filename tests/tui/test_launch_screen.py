@@ -197,6 +197,16 @@ def test_a_bad_value_stops_the_launch():
     drive(lambda: LaunchScreen({"command": ["t.py"]}), scenario)
 
 
+def test_the_list_of_options_leads_to_a_field_that_is_there_already():
+    async def scenario(ui):
+        await ui.press("f3")
+        await ui.enter("max-restarts")
+        await ui.type("7")
+        assert ui.app.screen.draft.job.max_restarts == 7
+
+    drive(lambda: LaunchScreen({"command": ["t.py"]}), scenario)
+
+
 def test_running_again_asks_for_what_the_run_did_not_keep():
     recordings.Recording("runs", "old", ["gpu1", "gpu2"], 4, ["t.py", "--token", "hunter2"], env={"LR": "3"}).start()
 

@@ -198,6 +198,12 @@ def test_a_setting_that_changes_before_the_first_step_is_not_charted():
     assert "max_iters" not in [one.name for one in read_all(count(made, range(5))).charted()]
 
 
+def test_a_setting_of_a_job_that_never_takes_a_step_is_not_charted():
+    made = recording()
+    made.write(0, "max_iters = 60\nmax_iters = 100000\n")
+    assert not read_all(made).charted()
+
+
 def test_the_report_adds_up_useful_and_lost_time():
     made = count(restart(count(recording(), range(1, 31))), range(21, 101))
     made.emit(events.Finished("succeeded", 0))

@@ -10,6 +10,7 @@ from clusterdash.errors import InputError
 from clusterdash.runs import events
 from clusterdash.tui import themes
 from clusterdash.tui.feed import Replay
+from clusterdash.tui.keys import read_keymap
 from clusterdash.tui.logs import patterns
 from clusterdash.tui.paint import ROLES
 from clusterdash.tui.run.screen import RunScreen
@@ -383,4 +384,78 @@ def test_a_start_from_step_0_is_in_the_header():
     made.train(range(1, 9))
     made.end()
     made.start().train(range(1, 3))
+    watch(made, scenario)
+
+
+def test_a_rank_is_shown_as_paused_from_sigstop_to_sigcont():
+    made = recordings.single("runs")
+
+    async def scenario(ui):
+        made.emit(events.Signalled(0, "SIGSTOP", [0]))
+        await ui.settle()
+        assert "‖" in ui.text
+        made.emit(events.Signalled(0, "SIGCONT", None))
+        await ui.settle()
+        assert "‖" not in ui.text
+
+    watch(made, scenario)
+
+
+@pytest.mark.parametrize(
+    ("record", "key", "reason"),
+    [(recordings.gathering, "R", "nothing to restart"), (recordings.single, "+", "hosts are fixed")],
+)
+def test_a_key_that_cannot_work_says_why_at_once(record, key, reason):
+    async def scenario(ui):
+        await ui.press(key)
+        assert reason in ui.messages and isinstance(ui.app.screen, RunScreen)
+
+    watch(record("runs"), scenario)
+
+
+def test_the_rendezvous_tab_says_what_delays_a_round():
+    made = recordings.single("runs")
+    made.meet("preparing")
+    made.emit(events.Notice("waiting for GPU memory to be freed"))
+
+    async def scenario(ui):
+        await ui.press("2")
+        assert "│ waiting for GPU memory to be freed" in ui.text
+
+    watch(made, scenario)
+
+
+def test_a_theme_is_chosen_by_its_exact_name_before_a_longer_one():
+    settings_file("themes/light.yaml", Path(themes.files()["daylight"]).read_text())
+
+    async def scenario(ui):
+        await ui.press("T")
+        await ui.enter("light")
+        assert ui.app.theme == "light"
+
+    watch(recordings.single("runs"), scenario)
+
+
+def test_a_list_with_no_match_says_so():
+    async def scenario(ui):
+        await ui.press("T")
+        await ui.type("zzz")
+        assert "nothing matches" in ui.text
+
+    watch(recordings.single("runs"), scenario)
+
+
+@pytest.mark.parametrize("spelling", ["^x", "Ctrl-X", "Ctrl+X"])
+def test_a_key_may_be_written_as_the_screens_and_the_docs_write_it(spelling):
+    settings_file("keys.yaml", f"stop: {spelling}")
+    assert read_keymap() == {"stop": "ctrl+x"}
+
+
+def test_a_cut_line_is_marked_beside_the_scroll_bar():
+    made = recordings.single("runs")
+    made.write(0, "short\n" * 100 + WIDE_LINE)
+
+    async def scenario(ui):
+        assert "…▐" in ui.text
+
     watch(made, scenario)

@@ -185,3 +185,10 @@ def test_another_threads_line_does_not_end_a_traceback(stray):
 def test_a_function_from_another_python_is_not_restarted():
     said = "clusterdash: the function comes from Python 3.15 and cannot run on 3.14.8. Name a matching interpreter\n"
     assert read(said, evidence=["none_uncaught"]).signature.hopeless
+
+
+@pytest.mark.parametrize(
+    "message", ["TypeError: argument of type 'NoneType' is not iterable", "ValueError: argument must be a string"]
+)
+def test_an_ordinary_error_about_an_argument_is_no_usage_error(message):
+    assert not read(raised(message)).signature.hopeless

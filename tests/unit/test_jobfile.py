@@ -32,6 +32,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("name: a\nname: b", "job.yaml:2: name is given twice"),
         ("env:\n\tA: 1", "job.yaml:2: .*Use spaces"),
         ("name: a\nhosts: n[2-1]", "job.yaml:2: .*not a range"),
+        ("per-host:\n  a: {setup: x}", "job.yaml:2: only python and cwd can differ by host, not 'setup'"),
         ("- a", "expected `option: value`"),
         ("command: a 'b", "Fix the quotes"),
         ("env: &a [*a]", "expected a single value"),

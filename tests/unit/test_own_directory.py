@@ -168,6 +168,15 @@ def test_an_editable_install_by_the_job_points_to_the_users_directory_afterwards
     assert read(home)[paths] == f"{home}/src"
 
 
+def test_a_script_that_the_job_installed_still_runs_afterwards(home, launch):
+    write(home, {".venv/pyvenv.cfg": "", ".venv/bin/python": "#!/bin/sh\necho ran"})
+    place, own = launch()
+    write(own, {".venv/bin/tool": f"#!/bin/sh\nexec sh {own}/.venv/bin/python"})
+    (own / ".venv/bin/tool").chmod(0o755)
+    place.leave()
+    assert subprocess.check_output([home / ".venv/bin/tool"]) == b"ran\n"
+
+
 def test_without_hard_links_the_run_works_in_place_and_edits_are_reported(home, launch, monkeypatch):
     def refuse(*_):
         raise PermissionError

@@ -107,3 +107,13 @@ def test_bad_input_is_refused(build, settings, said):
 def test_commands_that_need_hosts_say_that_there_are_none(command):
     with pytest.raises(InputError, match="pods exist only while their job runs"):
         command({"transport": "kubernetes"}, ["true"])
+
+
+def test_a_path_on_the_node_must_exist(build):
+    volumes = build(mount=["/nope:/data"]).pods["manifest"]["spec"]["volumes"]
+    assert volumes[0]["hostPath"] == {"path": "/nope", "type": "Directory"}
+
+
+def test_code_cannot_be_sent_to_a_volume(build):
+    with pytest.raises(InputError, match="Leave out --cwd"):
+        build(mount=["data:/a-volume"], cwd="/a-volume", sync=True)

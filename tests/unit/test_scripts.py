@@ -113,3 +113,16 @@ def test_scripts_and_variables_that_refer_to_themselves_end(read):
 
 def test_python_does_not_warn_about_a_script_that_is_only_read(read, recwarn):
     assert read("", "python t.py", t_py=r"os.system('torchrun t.py \d')")["launcher"] and not recwarn
+
+
+@pytest.mark.parametrize(
+    ("text", "needs_mpi"),
+    [
+        ("from mpi4py import MPI\nimport torch\nrank = MPI.COMM_WORLD.rank", True),
+        ("import mpi4py", False),
+        ("from mpi4py import MPI\nrank = os.getenv('RANK', MPI.COMM_WORLD.rank)", False),
+        ("from mpi4py import MPI\nMPI.COMM_WORLD.barrier()\ndist.init_process_group()", False),
+    ],
+)
+def test_an_mpi4py_program(read, text, needs_mpi):
+    assert read("", "python t.py", t_py=text)["mpi"] == needs_mpi

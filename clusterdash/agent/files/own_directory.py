@@ -21,6 +21,10 @@ _NOTES = ".notes"
 _SILENT_FOR = 600 * 10**9  # ns. Locks may not reach other hosts, so members also touch their files
 _REMOVING = 1.0  # seconds, after which it goes on with nobody waiting
 _MOST_SIBLINGS = 1000
+_PACKAGES = "lib/python*/site-packages"
+# In an environment: the scripts of packages, and what an editable install writes.
+_MAY_NAME_US = ("bin/*", f"{_PACKAGES}/*.pth", f"{_PACKAGES}/__editable__*.py", f"{_PACKAGES}/*/direct_url.json")
+_LARGEST_SCRIPT = 1 << 20
 
 
 class OwnDirectory:
@@ -111,7 +115,7 @@ class OwnDirectory:
             if os.path.isdir(self.path):
                 self.update(last=True, deletes=deletes)
                 self._links.rescue(".from-" + records.load(f"{self.notes}/run").get("run", "a-run"))
-                self._mend_environments()
+                self._repair_environments()
                 os.rename(
                     self.path, f"{self.notes}/removed"
                 )  # in one step, or a pass might take it for the job's doing
@@ -152,17 +156,16 @@ class OwnDirectory:
                 if name != os.path.basename(self.home):
                     os.symlink(os.path.join(real, name), f"{parent}/{name}")
 
-    def _mend_environments(self) -> None:
+    def _repair_environments(self) -> None:
         """`uv sync` or `pip install -e .` may have put our path into an environment that stays."""
         import glob
 
         for mark in ENVIRONMENT_MARKS:
             for found in (one for start in "*." for one in glob.glob(f"{glob.escape(self.home)}/{start}*/{mark}")):
                 root = glob.escape(os.path.dirname(found))
-                for ending in ("*.pth", "__editable__*.py"):
-                    for path in glob.glob(f"{root}/lib/python*/site-packages/{ending}"):
-                        with contextlib.suppress(OSError, ValueError):
-                            _replace_in(path, self.path, self.home)
+                for path in (one for pattern in _MAY_NAME_US for one in glob.glob(f"{root}/{pattern}")):
+                    with contextlib.suppress(OSError, ValueError):
+                        _replace_in(path, self.path, self.home)
 
 
 def prefixes(project: str, home: str, shared: bool) -> list[str]:
@@ -200,11 +203,15 @@ def _remove(notes: str) -> None:
 
 
 def _replace_in(path: str, old: str, new: str) -> None:
-    with open(path) as file:
+    """Raises ValueError for a file that is not text."""
+    if not stat.S_ISREG((status := os.lstat(path)).st_mode) or status.st_size > _LARGEST_SCRIPT:
+        return
+    with open(path, encoding="utf-8", newline="") as file:
         text = file.read()
     if old in text:
-        with open(path + ".new", "w") as draft:
+        with open(path + ".new", "w", encoding="utf-8", newline="") as draft:
             draft.write(text.replace(old, new))
+        os.chmod(draft.name, stat.S_IMODE(status.st_mode))
         os.replace(draft.name, path)
 
 

@@ -75,4 +75,4 @@ class Forker:
 
     def _exited(self, status: int, output: str) -> None:
         last_line = output.strip().rpartition("\n")[2]
-        self._ready.fail(HostError(f"the import failed: {last_line or status}"))
+        self._ready.fail(HostError(f"the import for --preload failed: {last_line or status}"))

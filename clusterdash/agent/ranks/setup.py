@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import socket
 import sys
 
@@ -52,11 +53,13 @@ def set_up(
         read()
         loop.close(ours.detach())
         if status or not received:
+            output = re.sub(r"(?m)^setup: (eval: )?line \d+: ", "", output)  # a line of _SCRIPT, not of the user's
             last_lines = "; ".join([line for line in output.splitlines() if line.strip()][-3:])
             fail(HostError(f"the set-up line ended with status {status}: {last_lines}", "Fix --setup"))
             return
-        os.environ.clear()
-        os.environ.update(json.loads(received))
+        if not order["is_trial"]:
+            os.environ.clear()
+            os.environ.update(json.loads(received))
         succeed()
 
     cwd = os.path.expanduser(order["cwd"])

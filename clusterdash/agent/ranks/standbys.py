@@ -52,7 +52,7 @@ class Standbys:
         early = {**self._env, **{name: env[name] for name in _OF_THE_SLOT if name in env}}
         changed = {name: env.get(name) for name in {*env, *early} if env.get(name) != early.get(name)}
         if native := sorted(name for name in changed if name.startswith(_READ_NATIVELY)):
-            self._give_up(f"{native[0]} is not known ahead of time")
+            self._give_up(f"{native[-1]} is not known ahead of time")
         if self._given_up:
             return None
         plan = rank.plan

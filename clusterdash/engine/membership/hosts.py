@@ -341,7 +341,7 @@ class Hosts(Listener):
         except ClusterdashError as error:
             self._tell(link.label, host.Failed(error, clock.now()))
             return
-        for remark in [*found.remarks, *([f"{link.label} is the machine {link.machine}"] if link.machine else [])]:
+        for remark in [*found.remarks, *([f"{link.label} is {link.machine}"] if link.machine else [])]:
             self._journal.remark(remark)
         self._tell(link.label, host.Inspected(found))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -84,7 +85,7 @@ async def inspect(
     if sync and not link.host.cwd:
         job = job._replace(cwd=await _for_the_job(sync.bring_up_to_date(link)))
     if job.setup:
-        await _for_the_job(link.request(requests.SET_UP({"line": job.setup, "cwd": job.cwd})))
+        await _for_the_job(link.request(requests.SET_UP({"line": job.setup, "cwd": job.cwd, "is_trial": False})))
     backend = backends.load(job.backend)
     link.request(requests.KEEP({"private_part": private_part}))
     asked = asked or _ask(link, job)
@@ -107,12 +108,22 @@ async def inspect(
 
 
 async def look_ahead(link: Link, job: Job, private_part: str) -> None:
-    """Before a wait: a missing script is told at once, and the agent keeps what a resumed engine would need."""
+    """Before a wait: tell of a missing script or set-up program, and leave the agent what a resumed engine needs."""
     job = job.on(link.host)
     link.request(requests.KEEP({"private_part": private_part}))
     paths = await link.request(requests.INSPECT(_wanted(job)))
     if paths["missing"] and not (job.sync or job.setup):  # those may yet bring it
         raise missing_things(job, paths["missing"])
+    # The line itself must not run yet: it may change the environment of the job that we wait for.
+    if job.wait and (program := _needed_program(job.setup or "")):
+        line = f"command -v {program} >/dev/null || '{program}'"
+        await _for_the_job(link.request(requests.SET_UP({"line": line, "cwd": job.cwd, "is_trial": True})))
+
+
+def _needed_program(line: str) -> str | None:
+    """The first word of a shell line, if the line must fail without it."""
+    found = re.fullmatch(r"\s*(\w[\w.+-]*)(\s[^;|&(\n]*)?(&&[^;|\n]*)?\s*", line)
+    return found[1] if found else None
 
 
 async def try_out(link: Link, job: Job) -> Inspection:

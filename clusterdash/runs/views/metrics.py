@@ -69,8 +69,11 @@ class Metrics:
 
     def _is_setting(self, series: Series) -> bool:
         """It was printed once, or only before the first step."""
-        needs_step = series.rank == self.lead and not names.is_quality(series.name)
-        return len(series.points) < 2 or (needs_step and all(point.step is None for point in series.points))
+        if len(series.points) < 2 or names.is_quality(series.name):
+            return len(series.points) < 2
+        if self.lead is None:  # no step yet. A setting may be printed once more, when it is overridden
+            return sum(point.attempt == series.points[-1].attempt for point in series.points[-3:]) < 3
+        return series.rank == self.lead and all(point.step is None for point in series.points)
 
     def advance(self, deadline: float) -> bool:
         """Read on until the deadline. True if there is more."""

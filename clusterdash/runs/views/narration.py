@@ -9,7 +9,7 @@ from clusterdash.hosts.names import fold
 from clusterdash.protocol.wire import STDERR
 from clusterdash.runs import events
 from clusterdash.runs.directory import Run
-from clusterdash.runs.state import RunState
+from clusterdash.runs.state import RoundState, RunState
 from clusterdash.runs.verdict import EXCEPTION, HANG, REFUSED
 from clusterdash.runs.views import files
 from clusterdash.text import count, duration, name_gpus, name_ranks, plain, size
@@ -60,6 +60,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
         case events.Prompted() if event.waiting and (rank := state.rank(event.attempt, event.rank)):
             is_first = state.rounds[event.attempt].prompts_so_far[event.rank] == 1  # one follows every answer
             return f"{rank.name} on {rank.host} waits at a debugger's prompt" if is_first else None
+        case events.Signalled():
+            return f"sent {event.name} to {name_ranks(event.ranks) if event.ranks else 'all ranks'}"
         case events.EngineStarted() if event.epoch:
             return "the engine had died; a new one takes over"
         case events.EngineStarted() if state.job.node_rank is not None:
@@ -78,9 +80,11 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             if not event.grace:
                 return "killing the ranks"
             hurry = " (Ctrl-C again: now)" if event.reason == "interrupted" else ""
+            if event.reason == "stopped" and state.slurm and state.slurm.inside:
+                hurry = " (or sooner, if Slurm is ending the job)"
             why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
-            if event.reason == "shrink" and (gone := state.round.taken_away):
-                why = f"{fold(gone)} {'are' if len(gone) > 1 else 'is'} gone; "
+            if event.reason == "shrink":
+                why = _why_shrinking(state, state.round) or why
             if all(rank.is_wrapper for rank in state.round.exits if rank.state == "failed") and state.round.wrappers:
                 why = why.replace("a rank", "the command")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
@@ -111,6 +115,19 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             whose = f"a bug in clusterdash's {event.where}, not in your job"
             return f"{whose}: {event.summary}. Please report it, with {event.log}"
     return None
+
+
+def _why_shrinking(state: RunState, ending: RoundState) -> str:
+    if gone := ending.taken_away:
+        return f"{fold(gone)} {'are' if len(gone) > 1 else 'is'} gone; "
+    if len(ending.hosts) > state.rendezvous.max_nodes or set(ending.hosts) & set(state.hosts_in("removed")):
+        return "the job is scaled down; "
+    return ""
+
+
+def engine_died(state: RunState) -> str:
+    fate = "Ray has ended the ranks with it" if state.job.transport == "ray" else "has left the ranks running"
+    return f"the run's engine has died, and {fate}"
 
 
 def describe_slurm_job(state: RunState) -> str:
@@ -180,7 +197,7 @@ def final_report(run: Run) -> str:
         if verdict["hopeless"] and state.restarts < state.max_restarts:
             lines.append(f"  a restart cannot fix this, so {'no more were' if state.restarts else 'none was'} tried")
         if verdict["alike"]:
-            lines.append(f"  the same on {name_ranks(verdict['alike'])}")
+            lines.append(f"  the same on {name_ranks(verdict['alike'])}".replace("on the command", "in the command"))
         if verdict["victims"]:
             lines.append(f"  victims, not the cause: {name_ranks(verdict['victims'])}")
         culprit = state.round.member(verdict["rank"])
@@ -190,6 +207,8 @@ def final_report(run: Run) -> str:
         lines.append(f"{state.finished.state} after {duration(state.ended_at - state.started_at)}")
     if state.finished.error:
         lines.append(state.finished.error)
+    if state.finished.state == "failed" and not state.rounds and state.hosts_in("pending") and state.host_wait:
+        lines.append(f"  it was {state.host_wait}. To wait without a limit, add --wait")
     if state.lost_bytes:
         why = (
             "could not be kept, because the disk was full"

@@ -20,7 +20,7 @@ def run_again(app: Dashboard, run: Run) -> None:
         job = _recorded(run)
         if missing := private_part.not_kept(job, os.environ):
             edit_again(app, run)
-            app.say(f"A run does not keep the value of {', '.join(missing)}. Fill that in, and launch.")
+            app.say(f"A run does not keep the value of {', '.join(missing)}. Complete the form, and launch.")
         else:
             app.launch(private_part.fill_in(job, os.environ, app.say), _log_dir(run))
 

@@ -1,7 +1,6 @@
 """The backend list and the job's fields, all made from the table of options."""
 
 import shlex
-from collections.abc import Iterator
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -190,14 +189,16 @@ class Form(VerticalScroll, can_focus=False):
         self._backend_heading.display = bool(own)
         self._backend_heading.refresh()
 
-    def other_options(self) -> Iterator[Option]:
-        shown = NOT_FIELDS | self.fields.keys()
-        return (option for option in OPTIONS.values() if option.key not in shown and not owners(option))
+    def options(self) -> list[Option]:
+        """All that this backend can have a field for."""
+        usable = (option for option in OPTIONS.values() if self._backend in (owners(option) or [self._backend]))
+        return [option for option in usable if option.key not in NOT_FIELDS]
 
-    def add(self, option: Option) -> None:
-        field = self._field(option)
-        self.mount(field, after=0)
-        self.call_after_refresh(field.control.focus)
+    def go_to(self, option: Option) -> None:
+        """Its field is added if need be."""
+        if option.key not in self.fields:
+            self.mount(self._field(option), after=0)
+        self.call_after_refresh(self.fields[option.key].control.focus)
 
     def read(self) -> tuple[Settings, list[str]]:
         settings = {key: value for key, value in self._settings.items() if key == "host_settings"}  # it has no field

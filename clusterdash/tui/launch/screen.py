@@ -161,12 +161,12 @@ class LaunchScreen(Screen[None]):
         self._problem = errors[0] if errors else self.backends.obstacles.get(self.backends.chosen, "")
         name = self.editor.file.path or "not saved"
         edited = Span(" (edited)" * bool(self.editor.file.path and self.editor.is_modified), "warning")
-        set_titles(self.editor, [Span("hostfile ", "bold"), Span(name * bool(self.editor.text), "muted"), edited])
+        set_titles(self.editor, [Span("hosts ", "bold"), Span(name * bool(self.editor.text), "muted"), edited])
         dialect = listed.dialect if listed else ""
         if len(dialect) > self.size.width // 3:
             dialect = re.sub(r" \(.*?\)", "", dialect)  # the tools that use it
-        reading = Span(dialect, "muted") if listed else Span("out of date: fix the text", "warning")
-        set_titles(self.table, [Span("read as ", "bold"), reading])
+        reading = [Span("read as ", "bold"), Span(dialect, "muted")]
+        set_titles(self.table, reading if listed else [Span("not updated: the text has an error", "warning")])
         self._redraw()
 
     def before_leaving(self, leave: Callable[[], None]) -> None:
@@ -232,9 +232,9 @@ class LaunchScreen(Screen[None]):
             self.editor.import_hosts(self.form.read()[0].get("ssh_config"), known)
 
     def action_more_options(self) -> None:
-        options = self.form.other_options()
-        items = [Item(option.name, option.help, functools.partial(self.form.add, option)) for option in options]
-        self.app.push_screen(Picker("Set another option", items))
+        options = self.form.options()
+        items = [Item(option.name, option.help, functools.partial(self.form.go_to, option)) for option in options]
+        self.app.push_screen(Picker("Set an option", items))
 
     def action_save_job(self) -> None:
         app, ready = dashboard(self), self._ready_draft()
@@ -319,7 +319,7 @@ class LaunchScreen(Screen[None]):
         if self._problem:
             note = Span(f"✗ {self._problem}", "error")
         elif isinstance(field, Field) and field.option is not COMMAND:
-            note = Span(f"--{field.option.name} {field.option.metavar}: {field.option.help}")
+            note = Span(f"--{field.option.name} {field.option.metavar}".rstrip() + f": {field.option.help}")
         elif reasons or self._host_notes:
             note = Span(f"▲ {reasons[0] if reasons else self._host_notes[0].text}", "warning")
         elif self.draft and self.draft.has_command:
@@ -329,7 +329,9 @@ class LaunchScreen(Screen[None]):
         return wrapped(note.text, width, note.look)[:4]
 
     def _plan_rows(self, width: int) -> list[Row]:
-        if self._problem or not self.draft or not self.draft.has_command:
+        if self._problem:
+            return wrapped("Each rank's plan appears here once the error below is fixed.", width, "muted")
+        if not self.draft or not self.draft.has_command:
             return wrapped("Each rank's plan appears here once you have typed a command.", width, "muted")
         if (self.draft.known_size or len(self.draft.job.hosts)) > _LIVE_PREVIEW:
             return wrapped(f"Press {dashboard(self).keys_for('preview')[0]} for each rank's plan.", width, "muted")

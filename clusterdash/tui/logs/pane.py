@@ -132,8 +132,11 @@ class LogPane(Widget):
             text = lines[at] if 0 <= at < len(lines) else ""
             strip = palette.strip([Span(text.center(width), "muted")], width, self._base)
         edge = Segment("▐" if y in self._thumb else " ", self._base + palette["muted" if self._dragging else "faint"])
-        if y not in self._thumb and y < len(self._page) and self._page[y] in self._cut:
-            edge = Segment("…", self._base + palette["muted"])
+        if y < len(self._page) and self._page[y] in self._cut:
+            mark = Segment("…", self._base + palette["muted"])
+            if y not in self._thumb:
+                return Strip([*strip, mark], width + 1)
+            strip = Strip([*strip.crop(0, width - 1), mark], width)
         return Strip([*strip, edge], width + 1)
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:

@@ -74,6 +74,7 @@ class Charts(Rows):
         elif self._earlier:
             if not any(map(self._counterpart, self._series)):
                 dashboard(self).say("That run has no loss to compare with.")
+                self._compare_with(None)
             self.redraw()
 
     def _counterpart(self, series: Series) -> Series | None:

@@ -104,7 +104,7 @@ class GpuTable(Rows):
         ecc = "/".join(map(str, gpu["ecc"])) if gpu.get("ecc") else UNKNOWN
         others = [Span(f"{program or 'pid'} {pid} (foreign) ", "secondary") for pid, program in gpu.get("others") or ()]
         holders = [Span(name_ranks(gpu["ranks"]) + " ")] if gpu.get("ranks") else []
-        idle = Span("shared" if gpu.get("shared") else UNKNOWN if gpu.get("others") is None else "free", "muted")
+        unheld = "shared" if gpu.get("shared") else UNKNOWN if gpu.get("others") is None else "free"
         model = (gpu.get("name") or UNKNOWN).removeprefix("NVIDIA ").removeprefix("AMD ")
         row = [
             Span(f"{number:>3} ", "bold"),
@@ -118,8 +118,10 @@ class GpuTable(Rows):
             *heat_and_power(gpu, roomy),
             Span(f" {ecc:<7}" * roomy, "muted"),
             *holders,
+            *[Span(f"{unheld} ", "muted")] * (not holders and not others),
             *alarms(gpu),
-            *(others or [idle] * (not holders)),
+            Span("◐ idle " * (look == "error"), "error"),
+            *others,
         ]
         return pad(row, width)
 
@@ -159,4 +161,4 @@ def _ports_row(ports: Sequence[Reading], width: int) -> Row:
 
 def _widths(width: int) -> tuple[int, int, int]:
     """Of the name, of each bar, and of the history."""
-    return (22, 14, min(31, width - 122)) if width >= _ROOMY else (0, max(0, (width - 72) // 4), 11)
+    return (22, 14, min(31, width - 122)) if width >= _ROOMY else (0, (width - 72) // 4 * (width >= 88), 11)

@@ -40,8 +40,8 @@ def header(feed: Feed, width: int) -> Row:
         if text := " · ".join(filter(None, [*share, progress.outlook])):
             facts.append([Span(f" {text} ", "warning bold" if progress.still_for else "bold")])
     facts.append(fact("round", str(max(state.rendezvous.round, state.round.number if state.round else 0))))
-    facts.append(fact("world", f"{len(state.ranks):,}" if state.ranks else "-"))
     facts.append(fact("restarts", f"{state.restarts}/{state.max_restarts}", "warning" if state.restarts else ""))
+    facts.append(fact("world", f"{len(state.ranks):,}" if state.ranks else "-"))
     facts.append(fact("hosts", str(len(state.round.hosts if state.round else state.hosts) or "-")))
     if state.slurm:
         facts.append(fact("Slurm job", state.slurm.id))

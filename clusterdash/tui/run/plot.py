@@ -8,7 +8,7 @@ from clusterdash.runs.state import RunState
 from clusterdash.runs.views.training.names import STEP_RATE
 from clusterdash.runs.views.training.series import Point, Series
 from clusterdash.text import duration
-from clusterdash.tui.paint import DOTS, Row, Span, braille, fit, number, spread, width_of
+from clusterdash.tui.paint import DOTS, Row, Span, as_many_as_fit, braille, fit, number, spread, width_of
 
 _AXIS = 8
 Cells = list[list[int]]
@@ -128,6 +128,7 @@ def _title(series: Series, width: int, look: str, log: bool) -> Row:
     if blowup := series.blowup:
         return spread(left, [Span(f" ▲ {number(blowup.value)} on rank {blowup.rank} ", "error badge")], width)
     note, values = f"rank {series.rank}", [one for one in series.latest.values() if math.isfinite(one)]
-    if values and min(values) != max(values) and width > 50:
-        note += f" · all: {number(min(values))} to {number(max(values))}"
-    return spread(left, [Span(note, "muted")] if len(note) < width - width_of(left) else [], width)
+    groups = [[Span(note, "muted")]]
+    if values and min(values) != max(values):
+        groups.append([Span(f" · all: {number(min(values))} to {number(max(values))}", "muted")])
+    return spread(left, as_many_as_fit(groups, width - width_of(left) - 1), width)

@@ -9,7 +9,7 @@ from clusterdash.runs.state import RunState
 from clusterdash.runs.telemetry import LATE
 from clusterdash.text import count, duration, fold_numbers
 from clusterdash.tui.feed import Feed
-from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, state_span
+from clusterdash.tui.paint import Row, Span, as_many_as_fit, fit, meter, pad, state_span, wrapped
 from clusterdash.tui.rounds import outcome_of
 from clusterdash.tui.widgets import Rows, Sheet, boxed
 from clusterdash.tuples import NamedTuple
@@ -142,7 +142,8 @@ class RendezvousTab(Vertical):
             )
         if state.round and state.round.master:
             facts.append([Span("master ", "muted"), Span(state.round.master)])
-        return [phases[:-1], as_many_as_fit(facts, width)]
+        delay = wrapped(rendezvous.notice, width, "warning")[:2] if phase == "preparing" and rendezvous.notice else []
+        return [phases[:-1], as_many_as_fit(facts, width), *delay]
 
     def _timeline(self, width: int) -> list[Row]:
         """Newest first, each round as a bar on the run's own time axis."""

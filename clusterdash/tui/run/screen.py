@@ -255,12 +255,19 @@ class RunScreen(Screen[None]):
         dashboard(self).say(f"Sampling the ranks for {_SAMPLE_FOR} s…")
 
     def action_add_host(self) -> None:
-        self._steering.add_hosts()
+        if self._can_scale():
+            self._steering.add_hosts()
 
     def action_drain_host(self) -> None:
         rank = self.feed.state.ranks[self.logs.selected : self.logs.selected + 1]
         marked = self.focused.host if isinstance(self.focused, RoleTable) else rank[0].host if rank else None
-        self._steering.drain_host(marked)
+        if self._can_scale():
+            self._steering.drain_host(marked)
+
+    def _can_scale(self) -> bool:
+        if not self.feed.state.job.elastic:
+            dashboard(self).say("This run's hosts are fixed. To scale a run, launch it with --nnodes MIN:MAX.")
+        return self.feed.state.job.elastic
 
     def action_run_again(self) -> None:
         from clusterdash.tui.launch.again import run_again

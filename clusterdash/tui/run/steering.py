@@ -18,7 +18,7 @@ _SIGNALS = {
     "SIGTERM": "asks it to end",
     "SIGKILL": "ends it at once",
     "SIGSTOP": "pauses it; ranks that wait for it hang too",
-    "SIGCONT": "thaws it",
+    "SIGCONT": "lets it go on after SIGSTOP",
 }
 
 
@@ -39,6 +39,9 @@ class Steering:
         )
 
     def restart(self) -> None:
+        if self._state.state != "running":
+            self._app.say(f"The job is {self._state.state}, so there is nothing to restart.")
+            return
         text = f"{self._ranks()} get {self._grace()} to save, and then start again in a new round."
         self._confirm("Restart the ranks?", text, "Restart", lambda: self._feed.send({"type": "restart"}))
 

@@ -45,8 +45,8 @@ class Setback(NamedTuple):
     def __str__(self) -> str:
         if self.from_zero:
             return (
-                f"WARNING: round {self.round} began again from step 0, so {count(self.lost, 'step')} of work "
-                "was lost. Does the script save a checkpoint, and load it when it starts?"
+                f"WARNING: round {self.round} began again from step 0, and lost {count(self.lost, 'step')} of work. "
+                "Does the script save a checkpoint, and load it when it starts?"
             )
         if not self.lost:
             return f"round {self.round} goes on from step {self.resumed:,}: no steps were lost"
@@ -158,6 +158,7 @@ class Restarts:
             else:
                 return None
         resumed = 0 if from_zero else max(0, first_step - (after.stride or stride))
+        from_zero &= reached > 0  # else there was nothing to resume
         return Setback(current.attempt, current.number, start.time, reached, resumed, from_zero, stride, rate)
 
     def _may_have_resumed(self, start: _Start, after: Position, origin: Position) -> bool:
