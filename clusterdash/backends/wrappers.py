@@ -67,7 +67,9 @@ def explain(job: Job, inside: Inside | None) -> str:
     way, launcher = way_to_run(job, inside), inside["launcher"] if inside else ""
     if way == "wrapper" and inside:
         where = f" ({inside['where']})" if inside["where"] else ""
-        return f"the command runs once per host, and the ranks of its {launcher}{where} form one job"
+        restart = "runs the command from the top" if inside["seeks_checkpoint"] else "starts only those ranks again"
+        how = f"the command runs once per host, and the ranks of its {launcher}{where} form one job"
+        return f"{how}. A restart {restart}"
     if way == "per host":
         return "the command runs once per host, with NNODES, NODE_RANK, NPROC_PER_NODE, MASTER_ADDR and MASTER_PORT"
     return "the command runs once per rank" + ("; no launcher was found in it" if inside and adopts(job) else "")

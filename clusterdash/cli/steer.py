@@ -16,7 +16,7 @@ from clusterdash.runs import mirror
 from clusterdash.runs.client import control
 from clusterdash.runs.client.follow import Follower
 from clusterdash.runs.directory import Run
-from clusterdash.runs.views.narration import how_to_get_the_rest
+from clusterdash.runs.views.narration import how_to_get_the_rest, killed_after_grace
 
 _ENGINE_PATIENCE = 10.0
 
@@ -51,6 +51,8 @@ def stop(settings: Settings, words: list[str]) -> int:
     if state.unconfirmed:
         raise ClusterdashError(f"run {state.id} is stopped, but {_may_be_left(state.id, state.unconfirmed)}")
     say(f"run {state.id} is stopped" if state.finished else how_to_get_the_rest(state))
+    if late := killed_after_grace(state):
+        say(late)
     return 0
 
 

@@ -108,8 +108,8 @@ class Printer:
             and isinstance(event, events.AttemptStarted | events.StageStarted)
             and self._is_next(event)
         ):
-            number = self._state.rounds[event.attempt].number
-            self.terminal.say(f"round {number}" + f" (attempt {event.attempt})" * (number != event.attempt))
+            one = self._state.rounds[event.attempt]
+            self.terminal.say(one.name + f" (attempt {one.attempt})" * (one.number != one.attempt))
 
     def finish_lines(self) -> None:
         for key in sorted(self._unfinished):

@@ -78,11 +78,10 @@ def build_job(
     fields.setdefault("use_python", not command or command[0] == "-m" or command[0].endswith(".py"))
     cwd, here = settings.get("cwd", "."), _current_directory(environ)
     cwd = cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(here, cwd))
-    if "backend" not in fields:
-        words = [] if "start_method" in fields else ["python"] * fields["use_python"] + list(command)
-        inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))
-        fitting = mlx_backend() if inside["mlx"] else "mpi" if inside["mpi"] else "torch"
-        fields["backend"] = settings.get("default_backend", fitting)
+    words = [] if "start_method" in fields else ["python"] * fields["use_python"] + list(command)
+    inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))
+    fitting = mlx_backend() if inside["mlx"] else "mpi" if inside["mpi"] else "torch"
+    fields.setdefault("backend", settings.get("default_backend", fitting))
     env = environment.resolve(variables, environ)
     for name in ("MASTER_ADDR", "MASTER_PORT"):
         if name in env:
@@ -92,7 +91,7 @@ def build_job(
             fields[key] = _existing_file(key, fields[key])
     if environ.get("CI"):
         fields.setdefault("unattended_timeout", UNATTENDED_TIMEOUT)
-    if fields["backend"] == "deepspeed":
+    if fields["backend"] == "deepspeed" or "deepspeed" in inside["adopted"]:
         fields["env_templates"] = deepspeed_env.read(environ, say)
     fields.setdefault("name", scripts.program_name(command).removesuffix(".py") if command else "")
     forwarded = environment.forwarded(environ, settings.get("forward_everything", False))

@@ -22,7 +22,10 @@ _OTHER_KEYS = ("timeout", "keep_alive_interval", "keep_alive_max_attempt", "read
 
 
 def shape(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, Any]:
-    """Fields of a Job. From other launchers, `repeat` multiplies each host's count and `total_ranks` caps their sum."""
+    """Fields of a Job. From other launchers, `repeat` multiplies each host's count and `total_ranks` caps their sum.
+
+    With `oversubscribe`, it may also raise that sum.
+    """
     if "gpus" in settings:
         return {"hosts": hosts, "nnodes": None, "node_rank": None, "nproc_per_node": _gpus_a_host(settings)}
     if "repeat" in settings:
@@ -30,7 +33,7 @@ def shape(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, 
             host if host.entries else host._replace(slots=(host.slots or 1) * settings["repeat"]) for host in hosts
         ]
     if "total_ranks" in settings:
-        hosts = _fill(hosts, settings["total_ranks"])
+        hosts = _fill(hosts, settings["total_ranks"], settings.get("oversubscribe", False))
     fields: dict[str, Any] = {**_rdzv_conf(settings), "hosts": hosts, "nnodes": None}
     bounds, open_ended = settings.get("nnodes"), settings.get("host_discovery_script") or settings.get("rdzv_endpoint")
     if "node_rank" in settings:
@@ -77,15 +80,17 @@ def _gpus_a_host(settings: Settings) -> int | None:
     return each
 
 
-def _fill(hosts: Sequence[Host], ranks: int) -> list[Host]:
+def _fill(hosts: Sequence[Host], ranks: int, oversubscribe: bool) -> list[Host]:
     filled, left = [], ranks
     for host in hosts:
         if left:
             filled.append(host._replace(slots=min(left, host.slots or (ranks if len(hosts) == 1 else 1))))
             left -= filled[-1].slots or 0
-    if left:
-        raise InputError(f"-np {ranks}, but the hosts have {count(ranks - left, 'slot')}. Give their counts: a:4,b:4")
-    return filled
+    if left and not (oversubscribe and filled):
+        slots = count(ranks - left, "slot")
+        raise InputError(f"-np {ranks}, but the hosts have {slots}. Give each host its count, as in a:4,b:4")
+    share, rest = divmod(left, len(filled) or 1)
+    return [host._replace(slots=(host.slots or 0) + share + (at < rest)) for at, host in enumerate(filled)]
 
 
 def _static(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, Any]:

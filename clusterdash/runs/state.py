@@ -81,6 +81,10 @@ class RoundState:
         self.cause: events.StopReason | events.Cause = ""  # why it was ended early, if it was
 
     @property
+    def name(self) -> str:
+        return f"round {self.number}" + (f", stage {self.stage.passed + 1}" if self.stage and self.stage.passed else "")
+
+    @property
     def members(self) -> list[RankState]:
         return self.ranks + self.wrappers
 

@@ -30,10 +30,11 @@ _RUNNERS = ("env", "exec", "eval", "time", "nohup", "nice", "timeout", "stdbuf",
 _ENVIRONMENTS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")  # with `run`
 _NAMING_OPTIONS = ("-n", "--name", "-e", "--environment", "--with", "--extra", "--group", "-p", "--python", "-o", "-u")
 _NODE_VARIABLES = r"(?:PET_)?(?:NNODES|NODE_RANK)|RANK|WORLD_SIZE|LOCAL_RANK"
+_LOOKS_FOR_FILE = r"(^|\$\( ?|\b(if|elif|then|else) )(\[\[? (! )?-[defs]|test -[defs]|ls|find|compgen) "
+_WEIGHTS = r"\.(pt|pth|ckpt|safetensors|npz)\b"
 _SEEKS_CHECKPOINT = (
-    r"(?i)(^|\$\( ?|\b(if|elif|then|else) )(\[\[? (! )?-[defs]|test -[defs]|ls|find|compgen) "
-    r".*(ckpt|checkpoint|latest|resume)"
-    r"|^(then |else )?\w+\+?=.{0,2}--resume"
+    rf"(?i){_LOOKS_FOR_FILE}.*(ckpt|checkpoint|latest|resume|snapshot|{_WEIGHTS})"
+    r"|^(then |else )?\w+\+?=.{0,2}(--)?resume"
 )
 _OTHER_GROUPS = r"init_process_group|horovod|deepspeed|accelerate|lightning|Trainer|jax\.distributed"
 _HEREDOC = r"(?ms)<<-? *['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$"
@@ -179,10 +180,15 @@ class _Reader:
             self._python(text, name, depth)
 
     def _shell(self, text: str, where: str, numbered: bool, depth: int) -> None:
-        for line, words, raw in _simple_commands(text):
+        commands = [one for one in _simple_commands(text) if one[2] != "then"]
+        for (line, words, raw), (_, _, following) in zip(commands, [*commands[1:], (0, [], "")]):
             only_prints = "(?!:?-)" if words[0] in ("echo", "printf") else ""  # and does not count on a value
             self.reads.update(re.findall(rf"\$\{{?({_NODE_VARIABLES})\b{only_prints}", raw))
-            self.seeks_checkpoint |= bool(re.search(_SEEKS_CHECKPOINT, raw))
+            values = (value for name in re.findall(r"\$\{?(\w+)", raw) for value in self._values.get(name, ()))
+            names_weights = re.search(_LOOKS_FOR_FILE, raw) and re.search(_WEIGHTS, " ".join(values))
+            only_deletes = re.match(r"(if )?(\[|test )", raw) and re.match(r"(then )?rm ", following)
+            if not only_deletes:  # to run that again would lose the checkpoint
+                self.seeks_checkpoint |= bool(names_weights or re.search(_SEEKS_CHECKPOINT, raw))
             self.command(words, f"{where}, line {line}" if numbered else where, depth)
 
     def _python(self, text: str, name: str, depth: int) -> None:

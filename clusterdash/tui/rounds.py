@@ -5,11 +5,6 @@ from clusterdash.runs.state import RoundState
 _CAUSES = {"failure": "a rank failed", "shrink": "fewer hosts", "grow": "a host joined", "request": "restart asked for"}
 
 
-def name_of(one: RoundState) -> str:
-    later_stage = one.stage and one.stage.passed
-    return f"round {one.number}" + (f", stage {one.stage.passed + 1}" if one.stage and later_stage else "")
-
-
 def outcome_of(one: RoundState) -> tuple[str, str]:
     """A state, and the reason for it."""
     if not one.end:

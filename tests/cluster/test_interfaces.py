@@ -29,3 +29,14 @@ class TestBesideAVeth:
         user.write("my.conf", "# ours\nNCCL_SOCKET_IFNAME=cilium_host\n")
         said = by_rank(user.run(*SAY, env={"NCCL_CONF_FILE": "my.conf"}).stdout)
         assert said[0] == ["10.88.0.1 cilium_host unset"]
+
+
+@pytest.mark.parametrize(("command", "status"), [((), 2), (("doctor",), 1)])
+def test_a_master_address_of_another_host_is_refused(user, command, status):
+    done = user.run(*command, "--hosts", "node1,node2", "--master-addr", "10.77.1.2", "true", status=status)
+    assert "belongs to node2" in done.stdout + done.stderr
+
+
+def test_the_doctor_finds_an_interface_that_does_not_exist(user):
+    done = user.run("doctor", "--hosts", "node1,node2", "--env", "GLOO_SOCKET_IFNAME=eth9", "true", status=1)
+    assert "no interface fits GLOO_SOCKET_IFNAME=eth9" in done.stdout

@@ -306,3 +306,9 @@ def test_launchers_that_share_a_rendezvous_run_stages_together(user):
     wait_for(lambda: all(client.process.poll() is not None for client in clients), 90, lambda: clients[0].stderr)
     assert [client.wait() for client in clients] == [0, 0]
     assert_one_job("\n".join(in_stage(client, "second") for client in clients))
+
+
+def test_the_deepspeed_in_a_script_gets_its_env_file(user):
+    user.write(".deepspeed_env", "FOO=from-the-file")
+    user.write("train.sh", f"deepspeed --num_gpus 1 {user.script("print(os.environ['FOO'])")}")
+    assert user.run(*TWO, "bash", "train.sh").stdout.count("from-the-file") == 2

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -255,3 +256,14 @@ def test_a_signal_that_is_passed_on_is_recorded(user):
     client.expect("ready")
     client.process.send_signal(signal.SIGUSR1)
     client.expect("sent SIGUSR1 to all ranks")
+
+
+def test_stop_tells_of_a_rank_that_was_killed_while_it_saved(user):
+    script = user.script("signal.signal(signal.SIGTERM, lambda *_: time.sleep(600)); print('ready'); time.sleep(600)")
+    user.start(script).expect("ready")
+    assert "rank 0 did not exit in time" in user.run("stop", "--grace", "0.2").stderr
+
+
+def test_the_log_of_a_rank_with_no_stderr_is_its_stdout(user):
+    said = user.run(user.script("print('gave up'); sys.exit(7)"), status=7).stderr
+    assert Path(said.partition("its log: ")[2].splitlines()[0]).read_text() == "gave up\n"

@@ -261,3 +261,7 @@ def test_ls_does_not_wrap_on_a_narrow_terminal(user):
     user.run("--transport", "local", "--hosts", "a-host-with-a-long-name-[1-2]", "--name", "a-long-name", "true")
     terminal = user.terminal("ls", size=(80, 24))
     assert terminal.wait() == 0 and len(terminal.text.strip().splitlines()) == 2
+
+
+def test_input_for_a_rank_that_does_not_exist_is_refused(user):
+    assert "--stdin names no rank" in user.refused("--stdin", "5", "true")

@@ -44,6 +44,8 @@ def hosts_of(built):
         ("horovodrun -np 2 python t.py", {}, ["localhost"] * 2),
         ("mpirun -np 3 --hostfile hosts --mca btl ^openib -x A=1 -x UNSET --bind-to none python t.py", {}, "aab"),
         ("mpirun -np 4 -H a:2,b:2 --allow-run-as-root ./program -np 9", {}, "aabb"),
+        ("mpirun --oversubscribe -np 5 -H a,b python t.py", {}, "aaabb"),
+        ("torchrun --standalone --nnodes 1 --nproc-per-node 1 t.py", {"hosts": "a,b"}, "ab"),
         ("mpiexec -f hosts -ppn 1 -genv A 1 python t.py", {}, "abc"),
         ("mpirun -np 2 --map-by ppr:1:node python t.py", {"hostfile": "hosts"}, "ab"),
         ("mlx.launch --hosts a,b -n2 --backend ring t.py -n 7", {}, "aabb"),

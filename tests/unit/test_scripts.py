@@ -100,6 +100,11 @@ def test_an_mlx_program(read, text, is_mlx):
         ("if [ -d $OUT/checkpoint-last ]; then A=1; fi", True),
         ("LAST=$(ls -t out/*.ckpt | head -1)", True),
         ('[ -f x ] && ARGS+=" --resume x"', True),
+        ("if [ -f $OUT/last.pt ]; then A=1; fi", True),
+        ("F=out/model.safetensors; test -f $F && A=1", True),
+        ("if true; then INIT=resume; fi", True),
+        ("if [ -f last.pt ]; then\n  rm last.pt\nfi", False),
+        ("OUT=checkpoints; [ -d $OUT ] && rm -r $OUT", False),
         ("torchrun t.py --resume_from_checkpoint latest", False),
     ],
 )

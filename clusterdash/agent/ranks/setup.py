@@ -55,7 +55,7 @@ def set_up(
         if status or not received:
             output = re.sub(r"(?m)^setup: (eval: )?line \d+: ", "", output)  # a line of _SCRIPT, not of the user's
             last_lines = "; ".join([line for line in output.splitlines() if line.strip()][-3:])
-            fail(HostError(f"the set-up line ended with status {status}: {last_lines}", "Fix --setup"))
+            fail(HostError(f"the set-up line ended with status {status}: {last_lines}".rstrip(": "), "Fix --setup"))
             return
         if not order["is_trial"]:
             os.environ.clear()

@@ -69,7 +69,7 @@ def translate(call: Invocation) -> None:
         if "np" in given:
             call.settings["nnodes"] = [given["np"] // each]
     elif "np" in given:
-        call.settings["total_ranks"] = given["np"]
+        call.settings.update(total_ranks=given["np"], oversubscribe=given.get("oversubscribe", False))
     # mpirun only warns of a variable that is not set.
     exported = [setting for setting in given.get("export", ()) if "=" in setting or setting in call.environ]
     call.settings["env"] = [like("env").parse(setting) for setting in exported]

@@ -73,9 +73,10 @@ def _from_one_place(call: Invocation) -> None:
         raise InputError("clusterdash starts every host from here. Leave out --node-rank.")
     if call.given.get("standalone") and not call.hosts_are_to_come:
         call.say("--standalone is overridden: the job runs on the hosts that you named")
+    if not call.given.get("standalone") or call.given.get("nnodes") != [1]:  # that only repeats --standalone
+        call.copy("nnodes")
     if call.given.get("rdzv_endpoint"):
         call.say("--rdzv-endpoint is not needed: all hosts are started from here")
-    call.copy("nnodes")
     call.copy_master()
 
 

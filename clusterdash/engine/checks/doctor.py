@@ -149,9 +149,16 @@ class Doctor(Listener):
         if len({addresses.machine_of(found) for found in facts.values()}) < 2:
             return
         shared, ipv4_only = addresses.shared_addresses(list(facts.values())), backends.load(self._job.backend).ipv4_only
+        try:
+            addresses.check_master(self._job, {link.label: facts[link.label] for link in links})
+        except InputError as error:
+            self._fail("network", links[0], error)
         targets: dict[str, orders.Target] = {}
         for link in links:
             found, beacon = self._listening[link.label]
+            for setting in addresses.unknown_interfaces(self._job, found):
+                remedy = "Unset it, so that each host gets the interface that was tested"
+                self._findings.append(Finding("network", ERROR, [link.label], f"no interface fits {setting}", remedy))
             try:
                 offered = addresses.candidates(self._job, found, (), shared, ipv4_only)
                 targets[link.label] = {"name": beacon["name"], "port": beacon["port"], "addresses": offered}

@@ -49,6 +49,27 @@ def _variables(job: Job) -> dict[str, str]:
     return {**job.forwarded, **dict(job.env_templates), **job.env}
 
 
+def check_master(job: Job, hosts: Mapping[str, NetworkFacts]) -> None:
+    """`hosts` begin with rank 0's. The ranks would wait for ever at another of them."""
+
+    def has_it(name: str) -> bool:
+        return job.master_addr in (name, hosts[name]["hostname"], *(one["ip"] for one in hosts[name]["addresses"]))
+
+    first, owners = next(iter(hosts)), list(filter(has_it, hosts))
+    if owners and first not in owners:
+        raise InputError(
+            f"the master address {job.master_addr} belongs to {owners[0]}, but rank 0 runs on {first}",
+            f"Leave the address out, or list {owners[0]} first",
+        )
+
+
+def unknown_interfaces(job: Job, facts: NetworkFacts) -> list[str]:
+    """The user's settings that match none of this host's interfaces."""
+    settings, names = users_settings(job, facts), {found["interface"] for found in facts["addresses"]}
+    chosen = {key: settings[key] for key in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME") if settings.get(key)}
+    return [f"{key}={value}" for key, value in chosen.items() if not any(_matches(name, value) for name in names)]
+
+
 def shared_addresses(all_facts: Sequence[NetworkFacts]) -> set[str]:
     """Addresses that several machines have, such as Docker's bridge. They lead nowhere."""
     machines = {machine_of(facts): facts for facts in all_facts}

@@ -249,6 +249,7 @@ class Preparer:
             return [addresses.loopback(one) for one in all_hosts]
         if job.master_addr in ("localhost", "127.0.0.1", "::1"):
             raise InputError(f"the master address {job.master_addr} cannot be reached from other hosts. Leave it out.")
+        addresses.check_master(job, dict(zip(group, all_hosts, strict=True)))
         shared, position = addresses.shared_addresses(all_hosts), {name: index for index, name in enumerate(group)}
 
         async def offer(name: str) -> list[str]:
@@ -336,6 +337,8 @@ def _meeting_point(job: Job, placement: Placement) -> str:
 def _check_ranks_own_settings(job: Job, size: int) -> None:
     if not job.elastic and (job.first_shown or 0) >= size:
         raise InputError(f"--ranks {job.first_shown} would show nothing: the ranks are 0 to {size - 1}.")
+    if not job.elastic and min(job.stdin or [0]) >= size:
+        raise InputError(f"--stdin names no rank of this job. The ranks are 0 to {size - 1}.")
     if job.rank_args and len(job.rank_args) != size:
         raise InputError(f"args has {len(job.rank_args)} ranks, but the job has {size}. Make them agree.")
     if unknown := [rank for rank in job.rank_env if not (rank.isdigit() and int(rank) < size)]:

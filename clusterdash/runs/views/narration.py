@@ -6,7 +6,7 @@ import re
 import time
 
 from clusterdash.hosts.names import fold
-from clusterdash.protocol.wire import STDERR
+from clusterdash.protocol.wire import STDERR, STDOUT
 from clusterdash.runs import events
 from clusterdash.runs.directory import Run
 from clusterdash.runs.state import RoundState, RunState
@@ -14,6 +14,7 @@ from clusterdash.runs.verdict import EXCEPTION, HANG, REFUSED
 from clusterdash.runs.views import files
 from clusterdash.text import count, duration, name_gpus, name_ranks, plain, size
 
+_SIGKILL = 9
 _WHY_STOPPING = {
     "failure": "a rank failed; ",
     "shrink": "a host is gone; ",
@@ -85,7 +86,7 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
             if event.reason == "shrink":
                 why = _why_shrinking(state, state.round) or why
-            if all(rank.is_wrapper for rank in state.round.exits if rank.state == "failed") and state.round.wrappers:
+            if {rank.is_wrapper for rank in state.round.exits if rank.state == "failed"} == {True}:
                 why = why.replace("a rank", "the command")
             return f"{why}stopping the ranks: SIGTERM now, SIGKILL in {event.grace:g} s{hurry}"
         case events.AttemptEnded() if event.verdict and state.rendezvous.phase != "closed":
@@ -141,6 +142,16 @@ def describe_slurm_job(state: RunState) -> str:
     if why := next((why for reason, why in _WAITS_IN_VAIN.items() if re.fullmatch(reason, job.reason)), None):
         return f"{pending}: {why}. Waiting will not help. To cancel it: clusterdash stop {state.id}"
     return pending + start
+
+
+def killed_after_grace(state: RunState) -> str:
+    """Of a run that was stopped. Empty if no rank was."""
+    if not (state.round and state.stopping and state.stopping.grace):
+        return ""
+    ends = {rank.rank: rank.exit for rank in state.round.ranks if rank.exit and rank.exit.stopped}
+    if killed := [rank for rank, end in ends.items() if end.status == -_SIGKILL]:
+        return f"{name_ranks(killed)} did not exit in time, and got SIGKILL. For more time to save, raise --grace"
+    return ""
 
 
 def how_to_get_the_rest(state: RunState) -> str:
@@ -202,13 +213,16 @@ def final_report(run: Run) -> str:
             lines.append(f"  victims, not the cause: {name_ranks(verdict['victims'])}")
         culprit = state.round.member(verdict["rank"])
         if verdict["traceback"] and verdict["cause"] not in (HANG, REFUSED) and culprit and culprit.ours:
-            lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, STDERR)}")
+            stream = STDOUT if culprit.exit and not all(culprit.exit.written[STDERR : STDERR + 1]) else STDERR
+            lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, stream)}")
     elif not state.finished.error:
         lines.append(f"{state.finished.state} after {duration(state.ended_at - state.started_at)}")
     if state.finished.error:
         lines.append(state.finished.error)
     if state.finished.state == "failed" and not state.rounds and state.hosts_in("pending") and state.host_wait:
         lines.append(f"  it was {state.host_wait}. To wait without a limit, add --wait")
+    if late := killed_after_grace(state):
+        lines.append(f"  {late}")
     if state.lost_bytes:
         why = (
             "could not be kept, because the disk was full"

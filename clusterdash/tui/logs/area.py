@@ -25,7 +25,7 @@ from clusterdash.tui.logs.pager import Pager
 from clusterdash.tui.logs.pane import ERRORS, LogPane, Looks
 from clusterdash.tui.logs.patterns import parse_match, time_limit
 from clusterdash.tui.paint import Row, Span, state_span
-from clusterdash.tui.rounds import name_of, outcome_of
+from clusterdash.tui.rounds import outcome_of
 from clusterdash.tui.widgets import set_titles
 
 TILED, ZOOMED, MERGED, FOLDED = "tiled", "zoomed", "merged", "folded"
@@ -82,7 +82,7 @@ class LogArea(Widget, can_focus=True):
     def modes(self) -> list[str]:
         """What is switched on, in words."""
         only = self.only and f"filter {'!' * self.only.inverted}{self.only.pattern.pattern[:20]}"
-        earlier = self.round and self.round is not self.feed.state.round and name_of(self.round)
+        earlier = self.round and self.round is not self.feed.state.round and self.round.name
         modes = (earlier, only, self.stderr_only and "stderr", self.looks.wrap and "wrap")
         return [mode for mode in modes if isinstance(mode, str)]
 
@@ -230,7 +230,7 @@ class LogArea(Widget, can_focus=True):
         from clusterdash.tui.dialogs import Item, Picker
 
         def item(shown: RoundState) -> Item:
-            return Item(name_of(shown), outcome_of(shown)[1], lambda: self.show_round(shown.attempt))
+            return Item(shown.name, outcome_of(shown)[1], lambda: self.show_round(shown.attempt))
 
         self.app.push_screen(Picker("Show the logs of", [item(one) for one in reversed(self.feed.state.rounds)]))
 
