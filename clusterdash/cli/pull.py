@@ -79,6 +79,7 @@ def _relative(word: str, root: str) -> str:
 class _Pull:
     def __init__(self, run: Run, target: str, settings: Settings) -> None:
         self._state, self._target, self._replaces = run.state, target, settings.get("yes", False)
+        self._only_from: str | None = settings.get("from")
         self._sources: dict[str, Source] = {}
         self._connection = mirror.connection_for(run)
         self._run_path = run.path
@@ -105,6 +106,7 @@ class _Pull:
                 await self._fetch(wanted)
             elif not self._status:
                 nothing = "the run has written no files in its working directory"
+                nothing += f" on {self._only_from}" if self._only_from else ""
                 say(f"{self._target} has all of the run's files" if chosen else nothing)
             for folder in () if paths else (os.path.join(copy_of(self._run_path, host), ELSEWHERE) for host in hosts):
                 if any(files for _, _, files in os.walk(folder)):
@@ -137,7 +139,7 @@ class _Pull:
 
     async def _wanted(self, chosen: Chosen) -> Chosen:
         """Less what is here already, what the user keeps, and what would not stay inside the target."""
-        wanted, differing, blocked = {}, {}, []
+        wanted, differing, blocked, stale = {}, {}, [], []
         for path, (host, one) in chosen.items():
             full = os.path.join(self._target, path)
             if one["link"] is not None and leads_out(path, one["link"]):
@@ -146,8 +148,14 @@ class _Pull:
                 blocked.append(path)
             elif not os.path.lexists(full):
                 wanted[path] = host, one
-            elif not await self._sources[host].is_same(one, full):
+            elif await self._sources[host].is_same(one, full, trust_time=not self._only_from):
+                continue
+            elif one["is_copy"] and not self._only_from and (stamp(full) or [0, 0])[1] > one["time"]:
+                stale.append(path)
+            else:
                 differing[path] = host, one
+        if stale:
+            self._complain(f"not fetched, since the hosts that answer have only an older copy: {some(stale)}")
         if blocked:
             self._complain(f"not fetched, since a link, file or folder here is in the way: {some(blocked)}. Use --to")
         question = f"Replace {count(len(differing), 'file')} of yours with the run's: {some(list(differing))}?"

@@ -16,6 +16,7 @@ from clusterdash.runs import mirror
 from clusterdash.runs.client import control
 from clusterdash.runs.client.follow import Follower
 from clusterdash.runs.directory import Run
+from clusterdash.runs.events import TOOK_OVER
 from clusterdash.runs.views.narration import how_to_get_the_rest, killed_after_grace
 
 _ENGINE_PATIENCE = 10.0
@@ -24,6 +25,8 @@ _ENGINE_PATIENCE = 10.0
 def stop(settings: Settings, words: list[str]) -> int:
     run = finding.find(settings, words, live=True)
     state = run.state
+    if state.finished and (state.finished.error or "").endswith(TOOK_OVER):
+        raise ClusterdashError(f"run {state.id} is not stopped: {state.finished.error}.")
     if state.finished:
         say(f"run {state.id} had already ended ({state.finished.state})")
         return _sweep(run) if state.unconfirmed else 0

@@ -89,9 +89,10 @@ def _wraps(error: Error) -> bool:
 
 
 def _is_about_data(error: Error) -> bool:
-    """A syntax error in a string that the program parsed, as with `literal_eval`, and not in its own source."""
+    """A syntax error that is not in the program's source: `literal_eval` finds some, and Pillow raises its own."""
     files = [line for line in error.frames if line.startswith('  File "')]
-    return bool(files) and files[-1].startswith('  File "<') and error.said[0].startswith("SyntaxError")
+    is_raised = bool(files) and bool(re.match(r'  File "(<|.*", line \d+, in )', files[-1]))
+    return is_raised and error.said[0].startswith("SyntaxError")
 
 
 def _without_exception(lines: list[str], stack: str, status: int | None, evidence: Collection[str]) -> Ending:

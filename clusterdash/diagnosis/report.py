@@ -81,6 +81,8 @@ def _restarts(run: Run) -> list[str]:
             )
             rows += [f"    {setback}", f"    {starting:.1f} s more to start, and {redoing:.1f} s of steps to do again"]
             lost += starting + redoing
+    if state.round and state.round.stall and state.round.stall.summary:  # how much of its time was useful is not known
+        return ["## Time lost to restarts", _block(rows)] if rows else []
     whole = max((state.ended_at if state.finished else time.time()) - state.started_at, 1e-6)
     lost = min(lost, whole)
     total = (

@@ -135,12 +135,12 @@
   advice: Fix the script. If it runs elsewhere, this host's Python is older.
 
 - cause: wrong arguments
-  pattern: '(?<!\w)error: (unrecognized arguments|the following arguments are required|argument )|are not used by the HfArgumentParser'
+  pattern: '(?<!Error): error: (unrecognized arguments|the following arguments are required|argument )|are not used by the HfArgumentParser'
   hopeless: true
   advice: Check the script's arguments. Under deepspeed it must accept --local_rank, or be given --no-local-rank.
 
 - cause: missing code
-  pattern: can't open file|^clusterdash. cannot run
+  pattern: python[\w.]*. can't open file|^clusterdash. cannot run
   hopeless: true
   advice: Put the code at the same path on every host, or send it with --sync.
 
@@ -193,7 +193,7 @@
   advice: *timeout
 
 - cause: peer gone
-  pattern: ^(?=.*(gloo|nccl|c10d|Dist\w+Error|TCPStore|socket\w+.|NET/)).*(Connection (closed|reset) by|Broken pipe)|^(RuntimeError. )?(Connection (closed|reset) by peer|Broken pipe)|Connection closed by (remote peer|peer \[)|remote process exited|successfully reached monitoredBarrier|Connection closed by localRank|ncclRemoteError|failed to recv, got 0 bytes|TCPStore server has shut down|Horovod has been shut down|HorovodInternalError|gloo::IoException|gloo/transport.*(Broken pipe|error)|\[ring\] (Too many|connection to a peer|Receiving from|Sending to)|MPI_ERR_PROC_FAILED|NCCL communicator was aborted|another task died|JAX distributed service detected fatal|Polled an error from coordination service|Collective ops is aborted|timeout caused pair closure
+  pattern: ^(?=.*(gloo|nccl|c10d|Dist\w+Error|TCPStore|socket\w+.|NET/)).*(Connection (closed|reset) by|Broken pipe)|^(RuntimeError. )?(Connection (closed|reset) by peer|Broken pipe)(?! \w)|Connection closed by (remote peer|peer \[)|remote process exited|successfully reached monitoredBarrier|Connection closed by localRank|ncclRemoteError|failed to recv, got 0 bytes|TCPStore server has shut down|Horovod has been shut down|HorovodInternalError|gloo::IoException|gloo/transport.*(Broken pipe|error)|\[ring\] (Too many|connection to a peer|Receiving from|Sending to)|MPI_ERR_PROC_FAILED|NCCL communicator was aborted|another task died|JAX distributed service detected fatal|Polled an error from coordination service|Collective ops is aborted|timeout caused pair closure
   symptom: gone
   advice: Its peer exited without an error message. Look at the last lines of the other ranks.
 

@@ -54,13 +54,13 @@ class Source:
         self._link, self._home, self._pieces, self._target, self._patience = link, home, pieces, target, patience
         self._number = 0
 
-    async def is_same(self, one: Output, path: str) -> bool:
+    async def is_same(self, one: Output, path: str, trust_time: bool = True) -> bool:
         """Whether the file at `path` has the content of the host's."""
         if one["link"] is not None:
             return os.path.islink(path) and os.readlink(path) == one["link"]
         if not (found := stamp(path)) or found[0] != one["size"] or not os.path.isfile(path):
             return False
-        if found[1] == one["time"]:
+        if trust_time and found[1] == one["time"]:
             return True
         theirs = self._link.request(requests.DIGEST_OUTPUT({"home": self._home, "path": one["path"]}))
         return await asyncio.to_thread(digest_of, path) == await answer(self._link, theirs, self._patience)

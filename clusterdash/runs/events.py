@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from clusterdash.protocol.control import StackGroup
 
 FORMAT = 1
+TOOK_OVER = "has taken the run over, and the job may be running still. Follow or stop it there"  # after a machine
 
 Phase = Literal["gathering", "preparing", "running", "ending", "closed"]
 Role = Literal["participant", "waiting", "spare", "dead", ""]

@@ -299,3 +299,20 @@ def test_a_ranks_worker_imports_an_editable_install_from_the_runs_own_code(user)
                 assert os.path.samefile(pool.apply(where), "model/__init__.py")
     """
     user.run("--sync", "--python", f"{env}/bin/python", user.script(script, "tools/train.py"))
+
+
+class TestWithTwoVersions:
+    def test_from_compares_contents_even_if_size_and_time_agree(self, user):
+        user.run(*TWO, "sh", "-c", "echo $RANK > same.pt; touch -d 2020-01-01 same.pt")
+        user.run("pull", "same.pt")
+        user.run("pull", "same.pt", "--yes", "--from", "node2")
+        assert (user.cwd / "same.pt").read_text() == "1\n"
+
+    def test_an_older_copy_does_not_replace_what_was_pulled(self, lab, user):
+        user.write(".gitignore", "*.pt")
+        for version in ("old", "new"):  # the second launch copies the first one's file to node2
+            user.run(*TWO, "--connect-timeout", "3", "sh", "-c", f"[ $RANK = 1 ] || echo {version} > model.pt")
+        user.run("pull")
+        lab("crash", "node1")
+        assert "only an older copy" in user.run("pull", "--yes", "model.pt", status=1).stderr
+        assert (user.cwd / "model.pt").read_text() == "new\n"

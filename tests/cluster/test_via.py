@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import signal
 import subprocess
 import tarfile
@@ -126,7 +127,7 @@ def test_an_engine_that_may_only_be_cut_off_is_replaced_only_on_request(lab, use
 def test_a_laptop_that_has_lost_only_the_engines_host_leaves_the_run_alone(lab, user):
     user.run("--detach", "--via", "node1", *ELASTIC, "--connect-timeout", "3", "job.py")
     lab.firewall("node1", "ip saddr 10.77.0.1 drop")
-    user.start("attach").expect("still reach its engine")
+    user.start("attach").expect("heard from its engine")
     assert "still reach" in user.run("attach", "--take-over", status=2).stderr
 
 
@@ -273,3 +274,27 @@ def test_the_ranks_beside_an_engine_that_is_cut_off_are_paused_before_they_are_r
     lab("cut", "node3")
     client.expect("size 2", 2, timeout=90)
     assert lab.states("node3", "pulse.py") <= {"T"}
+
+
+def test_a_live_run_that_is_deleted_on_its_host_is_taken_over(lab, user):
+    user.run("--detach", "--via", "node4", *ELASTIC, "job.py")
+    started(user, 0, 3)
+    shutil.rmtree(lab.engine_logs()[0].parent)
+    wait_for(lambda: len(user.events("EngineStarted")) == 2, 90)
+    assert "succeeded" in finish(lab, user).stderr and user.status()["restarts"] == 0
+
+
+def test_of_two_mirrors_on_one_machine_only_one_takes_over(lab, user):
+    other = {"CLUSTERDASH_LOG_DIR": str(user.cwd.parent / "other runs")}
+    user.run("--detach", "--via", "node4", *ELASTIC, "job.py")
+    started(user, 0, 3)
+    user.run("logs", "--via", "node4", "--tail", "1", env=other)
+    lab("crash", "node4")
+
+    def loser():
+        return [env for env in ({}, other) if user.json("status", "--json", env=env)["state"] == "stopped"]
+
+    (lost,) = wait_for(loser, 90)
+    assert "head has taken the run over" in user.run("stop", env=lost, status=1).stderr
+    user.write("go", "")
+    assert "succeeded" in user.run("attach", env={} if lost else other).stderr

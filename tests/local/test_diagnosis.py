@@ -119,6 +119,7 @@ def test_a_hang_timeout_makes_the_explanation_the_verdict_and_restarts(user):
     status = user.status()
     assert (status["verdict"]["rank"], status["verdict"]["cause"], status["restarts"]) == (2, "hang", 1)
     assert EXPLAINED in status["verdict"]["summary"] and EXPLAINED in done.stderr
+    assert "useful time" not in user.run("report").stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a held GIL gives no stack")

@@ -110,3 +110,8 @@ def test_a_rank_that_aborts_on_its_early_way_out_has_left_early(user):
     user.run(*HOSTS, script, status=None)
     verdict = user.status()["verdict"]
     assert (verdict["rank"], verdict["cause"]) == (1, "left early")
+
+
+def test_a_rank_with_no_peers_is_not_called_their_victim(user):
+    done = user.run(user.script("raise RuntimeError('download failed: Socket Timeout')"), status=1)
+    assert "download failed" in done.stderr and "cause:" not in done.stderr

@@ -71,6 +71,8 @@ def test_the_message_tells_an_evaluation_and_the_loggers_name_does_not(header, n
         ("step:3 loss:0.25", 3, {"loss": 0.25}),
         ("step 3 loss=tensor(0.5, grad_fn=<Mean>) tokens: 12,234,567", 3, {"loss": 0.5, "tokens": 12234567}),
         ("step 007 loss=00.5 gain=+.5", 7, {"loss": 0.5, "gain": 0.5}),
+        ("step 4 loss: 0.25 mean absolute error: 0.125", 4, {"loss": 0.25, "error": 0.125}),
+        ("| epoch   1 |   200/ 2983 batches | lr 20.00 | loss  5.80", 200, {"lr": 20, "loss": 5.8}),
         ("step 4 head_loss=nan char_error_rate=0.1", 4, {"head_loss": None, "char_error_rate": 0.1}),
         ("Epoch [1/5], Step [20/600], Loss: 0.4", 20, {"loss": 0.4}),
         ("Val Loss: 0.5 Acc: 0.9", None, {"val loss": 0.5, "val acc": 0.9}),

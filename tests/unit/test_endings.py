@@ -188,7 +188,13 @@ def test_a_function_from_another_python_is_not_restarted():
 
 
 @pytest.mark.parametrize(
-    "message", ["TypeError: argument of type 'NoneType' is not iterable", "ValueError: argument must be a string"]
+    "message",
+    [
+        "TypeError: argument of type 'NoneType' is not iterable",
+        "RuntimeError: decode error: argument out of range",
+        "SyntaxError: broken PNG file (chunk b'1234')",
+        "OSError: Can't open file /nfs/shard3.h5 (Stale file handle)",
+    ],
 )
-def test_an_ordinary_error_about_an_argument_is_no_usage_error(message):
+def test_an_error_that_only_looks_hopeless_gets_its_restart(message):
     assert not read(raised(message)).signature.hopeless

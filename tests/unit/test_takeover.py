@@ -1,6 +1,7 @@
 """The takeover from a lost --via host, against stand-in listeners."""
 
 import asyncio
+import os
 import zlib
 from types import SimpleNamespace
 
@@ -26,7 +27,7 @@ SILENT = {"address": {"port": 1}, "silence": 60, "engine_host_is_up": False, "ta
 
 @pytest.mark.parametrize(("standing", "finding"), [(SILENT, "engine lost"), ({**SILENT, "address": None}, "unsure")])
 def test_a_run_whose_listeners_are_gone_may_have_ended(standing, finding):
-    assert takeover.judge(STATE, dict.fromkeys("ab", standing)) == finding
+    assert takeover.judge(STATE, dict.fromkeys("ab", standing), "us") == finding
 
 
 def test_a_machine_that_comes_second_leaves_the_other_listeners_to_the_first(monkeypatch):
@@ -38,7 +39,7 @@ def test_a_machine_that_comes_second_leaves_the_other_listeners_to_the_first(mon
         return {**SILENT, "taker": takers.get(host.name, "")}
 
     monkeypatch.setattr(listeners, "tell", tell)
-    ours = takeover.Takeover(None, STATE, Host("login"))
+    ours = takeover.Takeover(None, STATE, Host("login"), "us")
     asyncio.run(ours.look())
     takers["a"] = "another machine"
     with pytest.raises(ClusterdashError, match="Another machine"):
@@ -54,7 +55,16 @@ def test_refused_credentials_are_not_tried_again(monkeypatch):
         raise Refused(Refusal("no", final=host.name == "a"))
 
     monkeypatch.setattr(listeners, "tell", tell)
-    ours = takeover.Takeover(None, STATE, Host("login"))
+    ours = takeover.Takeover(None, STATE, Host("login"), "us")
     for _ in range(2):
         asyncio.run(ours.look())
     assert logins == ["a", "b", "b"]
+
+
+def test_two_mirrors_on_machines_of_one_name_make_different_claims(tmp_path):
+    for number in (1, 2):
+        (lock := tmp_path / str(number) / "engine.lock").parent.mkdir()
+        lock.touch()
+        os.utime(lock, ns=(number, number))
+    first, second = (takeover.claim_of(str(tmp_path / name)) for name in "12")
+    assert takeover.judge(STATE, {"a": {**SILENT, "taker": first}}, second) == "taken"

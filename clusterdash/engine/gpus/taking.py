@@ -62,6 +62,8 @@ class Taker:
             answers = await self.look(wishes)
             if not in_the_way():
                 answers = await self.claim(wishes)
+        for name, gpu in ((name, gpu) for name, answer in answers.items() for gpu in answer["gpus"] if gpu["fault"]):
+            self._journal.remark(f"WARNING: GPU {gpu['id']} of {name}: {gpu['fault']}. Leave it out with --exclude")
         if wishes:  # else a launcher inside the command will ask
             self.leave_queue()
         await self._await_memory(wishes, answers)

@@ -47,7 +47,7 @@ class Gateway:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._run = Run(root)
+        self._run, self._has_run = Run(root), False
         self._files: dict[str, bytes] = {}  # of a launch
         self._news: Control | None = None
         self._clients: dict[int, Control] = {}  # a line for each of the mirror's own
@@ -57,7 +57,7 @@ class Gateway:
     def serve(self) -> None:
         decoder, heard_at = wire.Decoder(), time.monotonic()
         self._send({"type": "hello"})
-        while time.monotonic() < heard_at + _PATIENCE:
+        while time.monotonic() < heard_at + _PATIENCE and not self._has_lost_its_run():
             lines = [*self._clients.values(), *filter(None, [self._news])]
             pause = _SPEAK_EVERY if self._news or not self._fetch else 0.03
             ready = select.select([sys.stdin, *lines], [], [], pause)[0]
@@ -71,6 +71,11 @@ class Gateway:
                     self._send({"type": "alive"})
             self._listen([line for line in lines if line in ready])
             self._answer_fetch()
+
+    def _has_lost_its_run(self) -> bool:
+        """Someone has deleted it. The mirror learns that when it connects again."""
+        had_it, self._has_run = self._has_run, os.path.exists(self._run.events_path)
+        return had_it and not self._has_run
 
     def _take(self, message: wire.Message) -> None:
         try:
@@ -122,6 +127,7 @@ class Gateway:
         """Of a run that is to be launched, it says which of the contents with those digests are not here yet."""
         path = self._paths().get(message["id"])
         self._run = Run(path or os.path.join(self._root, os.path.basename(message["id"])))
+        self._has_run = bool(path)
         _ask_slurm([self._run.path])
         listeners = Listeners.of_run(self._run.path)
         wanted = [] if path else code.Store(self._run.path).missing(message.get("digests", ()))
@@ -217,7 +223,7 @@ class Gateway:
             return None
         if (directory.is_in_slurm(run.path) and directory.load(run.path).is_behind_slurm) or run.engine_is_alive():
             return control.connect(run)
-        if time.monotonic() > self._started_at + _ENGINE_START:
+        if time.monotonic() > self._started_at + _ENGINE_START and os.path.isdir(run.path):
             if not os.path.exists(run.events_path):
                 raise InputError(f"its engine did not start. See {run.engine_log_path} there")
             keeper.start(run, None, {})

@@ -16,7 +16,7 @@ from clusterdash.engine.via import listeners
 from clusterdash.engine.via.batches import Copy
 from clusterdash.engine.via.line import Line
 from clusterdash.engine.via.proxy import Proxy
-from clusterdash.engine.via.takeover import Finding, Takeover
+from clusterdash.engine.via.takeover import Finding, Takeover, claim_of
 from clusterdash.errors import ClusterdashError
 from clusterdash.hosts.listeners import Found
 from clusterdash.hosts.model import Host
@@ -38,7 +38,7 @@ _RANKS_GO_ON = ("engine lives", "engine lost")
 _WHY_NO_TAKEOVER: dict[Finding, str] = {
     "alone": " If it will not come back: clusterdash attach --take-over",
     "offline": "",
-    "engine lives": " The job's hosts still reach its engine.",
+    "engine lives": " The job's hosts heard from its engine a few seconds ago.",
     "unsure": " It may be going on with the job, or have ended it. If it is gone: clusterdash attach --take-over",
     "engine lost": " If it stays away, this machine takes the run over.",
 }
@@ -55,7 +55,7 @@ class Mirror:
         key = job.ssh_key if job else os.environ.get(KEY_VARIABLE)
         self._provider = providers.load(source.connection._replace(ssh_key=key), clients.prompt)
         self._starter = listeners.Starter(self._provider, os.path.basename(run.path), self._pass_on_listener)
-        self._takeover = Takeover(self._provider, self._state, self._host)
+        self._takeover = Takeover(self._provider, self._state, self._host, claim_of(run.path))
         self._engine_key, self._may_be_launched = "", False
         self._out_of_reach = self._why_no_takeover = ""
 
@@ -133,7 +133,7 @@ class Mirror:
             await asyncio.to_thread(code.capture, job, self._run.path)
 
     async def _open(self, line: Line) -> None:
-        job, path = self._to_launch, self._run.path
+        job, path = None if self._state.id else self._to_launch, self._run.path  # never launch it twice
         digests = code.digests(path) if job else []
         opened = await line.ask({"type": "open", "id": os.path.basename(path), "digests": digests})
         if opened["exists"]:
@@ -151,7 +151,7 @@ class Mirror:
             keys = {"keys": self._starter.keys, "engine_key": self._engine_key}
             line.send({"type": "launch", "job": job._replace(ssh_key=None).to_json(), **keys})
             self._may_be_launched = True
-        elif self._may_take_over and not self._state.finished and await self._takeover.look() in _RANKS_GO_ON:
+        elif self._may_take_over and not self._state.finished and await self._takeover.look(True) in _RANKS_GO_ON:
             raise Refused(Refusal("it no longer has this run"))  # whose ranks go on
         else:
             text = f"{self._host.full_name} no longer has this run, so the rest of it is not known"
@@ -240,8 +240,8 @@ class Mirror:
             if not self._out_of_reach:
                 continue
             if finding == "taken":
-                self._finish(events.Finished("stopped", 1, "another machine has taken the run over. Follow it there"))
-                proxy.refuse("another machine has taken the run over.")
+                self._finish(events.Finished("stopped", 1, said := f"{takeover.taker} {events.TOOK_OVER}"))
+                proxy.refuse(f"{said}.")
                 return None
             self._why_no_takeover = _WHY_NO_TAKEOVER[finding]
             may = {"engine lost": lost_before or insist, "unsure": insist, "alone": proxy.wants_takeover}

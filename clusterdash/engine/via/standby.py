@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import shutil
+from typing import NoReturn
 
 from clusterdash.engine.journal import Journal
 from clusterdash.engine.supervisor import Supervisor
@@ -44,13 +46,24 @@ async def _unless_taken_over(journal: Journal, supervisor: Supervisor, transport
     try:
         while not running.done():
             if taker := transport.listeners.taker:
-                return events.Finished("stopped", 1, f"this host was out of reach, so {taker} took the run over")
+                said = f"this host was out of reach, so {takeover.machine_of(taker)} took the run over"
+                return events.Finished("stopped", 1, said)
+            if journal.run.whereabouts() != "in place":
+                _leave_to_a_mirror(journal.state, transport)
             if min((link.silence for link in links), default=0) > listeners.WEEKEND:
                 return events.Finished("failed", 1, "no host has answered for three days")
             await asyncio.wait([running], timeout=0.2)
         return running.result()
     finally:
         await cancel(*copying, running)
+
+
+def _leave_to_a_mirror(state: RunState, transport: Listener) -> NoReturn:
+    """Without the run directory, no command could find this engine. The ranks go on."""
+    assert state.engine
+    for ours in (os.path.dirname(state.engine.socket), transport.listeners.path):
+        shutil.rmtree(ours, ignore_errors=True)
+    os._exit(1)
 
 
 async def _after_takeover(state: RunState, supervisor: Supervisor) -> events.Finished:

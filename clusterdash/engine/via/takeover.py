@@ -28,11 +28,11 @@ _FIRST_ASKED = 3  # if none of them answers, it is most likely we who are offlin
 Finding = Literal["alone", "offline", "engine lives", "taken", "unsure", "engine lost"]
 
 
-def judge(state: RunState, standings: Mapping[str, via.Standing]) -> Finding:
+def judge(state: RunState, standings: Mapping[str, via.Standing], us: str) -> Finding:
     """From the answers of the listeners that we reach. Pure."""
     if not standings:
         return "offline"
-    if any(one["taker"] not in ("", _us()) for one in standings.values()):
+    if any(one["taker"] not in ("", us) for one in standings.values()):
         return "taken"
     if any(one["silence"] is not None and one["silence"] < state.job.heartbeat_timeout for one in standings.values()):
         return "engine lives"
@@ -45,24 +45,23 @@ def judge(state: RunState, standings: Mapping[str, via.Standing]) -> Finding:
 
 
 class Takeover:
-    def __init__(self, provider: Provider, state: RunState, lost: Host) -> None:
-        self._provider, self._state, self._lost = provider, state, lost
+    def __init__(self, provider: Provider, state: RunState, lost: Host, us: str) -> None:
+        self._provider, self._state, self._lost, self._us = provider, state, lost, us
+        self.taker = ""  # the machine that came first, once a look has found one
         self._answering: list[str] = []
         self.refusing: set[str] = set()  # our credentials. Trying them again could lock the account
 
-    async def look(self) -> Finding:
+    async def look(self, host_is_up: bool = False) -> Finding:
         state = self._state
-        names = [
-            name
-            for name in state.hosts
-            if name not in state.hosts_in("removed") and state.listed(name).identity != self._lost.identity
-        ]
+        names = [name for name in state.hosts if name not in state.hosts_in("removed")]
+        names = [name for name in names if host_is_up or state.listed(name).identity != self._lost.identity]
         names.sort(key=lambda name: state.hosts[name].state != "ready")
         standings = await self._tell("ask", names[:_FIRST_ASKED])
-        if judge(state, standings) not in ("offline", "engine lives"):
+        if judge(state, standings, self._us) not in ("offline", "engine lives"):
             standings |= await self._tell("ask", names[_FIRST_ASKED:])
         self._answering = sorted(standings)
-        return judge(state, standings) if names else "alone"
+        self.taker = next((machine_of(one["taker"]) for one in standings.values() if one["taker"]), "")
+        return judge(state, standings, self._us) if names else "alone"
 
     async def shut_out(self, insist: bool) -> bytes:
         """Have those listeners turn the old engine away. Returns their longest copy of the event log."""
@@ -70,7 +69,7 @@ class Takeover:
         # One first, or two machines that try at once could each get some of them, and neither go on.
         for names in (self._answering[:1], self._answering[1:]):
             standings |= await self._tell("retire", names)
-            if judge(self._state, standings) == "taken":
+            if judge(self._state, standings, self._us) == "taken":
                 raise ClusterdashError("Another machine has taken the run over.")
         if not self._answering:  # the lost host was the only one
             return b""
@@ -84,7 +83,8 @@ class Takeover:
 
         async def tell(name: str) -> via.Standing | None:
             host, agent = state.listed(name), agent_tag(state.created.token, state.order_of(name))
-            order: via.Order = {"type": what, "tag": listeners.tag_of(state.id, host), "taker": _us(), "agent": agent}
+            tag = listeners.tag_of(state.id, host)
+            order: via.Order = {"type": what, "tag": tag, "taker": self._us, "agent": agent}
             try:
                 return await listeners.tell(self._provider, host, order)
             except Refused as error:
@@ -104,7 +104,7 @@ async def tell_the_old_host(
     try:
         async with lines.connect(provider, via_host(state.job), fresh=True) as line:
             await line.ask({"type": "open", "id": state.id})
-            await line.ask({"type": "taken_over", "taker": _us()})
+            await line.ask({"type": "taken_over", "taker": os.uname().nodename})
     except HostError as error:
         return "out of reach" if isinstance(error, Refused) and not error.refusal.final else "refused"
     finally:
@@ -120,5 +120,11 @@ async def sweep(state: RunState, settings: ConnectionSettings, prompter: Prompte
     return [via_host(state.job).name] * is_left
 
 
-def _us() -> str:
-    return os.uname().nodename
+def claim_of(run_path: str) -> str:
+    """What tells this mirror from all others, also after a reboot. Two laptops may have the same name."""
+    lock = os.stat(os.path.join(run_path, "engine.lock"))
+    return f"{os.uname().nodename}#{lock.st_ino}.{lock.st_mtime_ns}"
+
+
+def machine_of(claim: str) -> str:
+    return claim.partition("#")[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 
@@ -84,6 +85,8 @@ def narrate(state: RunState, event: events.Event) -> str | None:
             if event.reason == "stopped" and state.slurm and state.slurm.inside:
                 hurry = " (or sooner, if Slurm is ending the job)"
             why = "" if state.stall else _WHY_STOPPING.get(event.reason, "")
+            if event.reason == "failure" and not state.round.failed and state.rendezvous.phase == "closed":
+                why = "the job has failed; "
             if event.reason == "shrink":
                 why = _why_shrinking(state, state.round) or why
             if {rank.is_wrapper for rank in state.round.exits if rank.state == "failed"} == {True}:
@@ -182,7 +185,8 @@ def _narrate_rendezvous(state: RunState, event: events.RendezvousChanged) -> str
         said.append(f"waiting as spares: {fold(spares)}")
     present = len(rendezvous.named("waiting"))
     more_may_come = state.round or state.job.rdzv_endpoint or state.job.discovers_hosts or rendezvous.named("dead")
-    if event.last_call and more_may_come and not state.hosts_in("connecting", "pending"):
+    is_full = len(set(state.hosts_in("ready")) - set(rendezvous.named("dead"))) >= event.max_nodes
+    if event.last_call and more_may_come and not is_full and not state.hosts_in("connecting", "pending"):
         said.append(f"enough hosts are ready; waiting {event.last_call:.0f} s for more")
     elif (
         event.phase == "gathering"
@@ -214,7 +218,8 @@ def final_report(run: Run) -> str:
         culprit = state.round.member(verdict["rank"])
         if verdict["traceback"] and verdict["cause"] not in (HANG, REFUSED) and culprit and culprit.ours:
             stream = STDOUT if culprit.exit and not all(culprit.exit.written[STDERR : STDERR + 1]) else STDERR
-            lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, stream)}")
+            if os.path.isdir(run.path):  # else the user has deleted it
+                lines.append(f"  its log: {run.log_path(culprit.attempt, culprit.rank, stream)}")
     elif not state.finished.error:
         lines.append(f"{state.finished.state} after {duration(state.ended_at - state.started_at)}")
     if state.finished.error:

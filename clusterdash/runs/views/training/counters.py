@@ -29,6 +29,8 @@ def counter_in(text: str) -> Counter | None:
         return _counter("keras", text, found, first_epoch=1)
     if "](" not in text and "[" in text and (counter := _in_brackets(text)):
         return counter
+    if "batches" in text and (found := re.search(rf"epoch +(?P<epoch>0+) \| +{_COUNT} batches", text)):
+        return Counter(_fields(found), "line", found.end(), found[0], 1)  # PyTorch's language model example
     if "|" in text and (found := re.search(rf"\| *{_COUNT}(?= \[| *$)", text)):
         title = text[: found.start()].rpartition("|")[0]
         # Lightning counts epochs from 0, and those who write `Epoch 1/10` from 1.

@@ -123,7 +123,7 @@ def _study(shape: bytes) -> Layout | None:
     if not any(sign in text for sign in _SIGNS):
         return None
     counter = counter_in(text)
-    prose = re.sub(r"[_/]error: +0+\.0", "", text)  # `reconstruction_error: 0.5` is no complaint
+    prose = re.sub(r"[_/ ]error: +0+\.0+(?![.0])", "", text)  # `top-1 error: 0.5` is no complaint, but an address is
     if any(noise in prose for noise in _NOISE) and not (counter and counter.style != "line"):
         return None
     if counter and counter.style == "bar" and (end := text.find("]", counter.end)) >= 0:
