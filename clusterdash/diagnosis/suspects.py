@@ -11,6 +11,7 @@ from clusterdash.diagnosis import ending, signatures, stacks
 from clusterdash.diagnosis.ending import Ending
 from clusterdash.diagnosis.signatures import Signature
 from clusterdash.runs.state import RankState, RoundState
+from clusterdash.runs.verdict import EXCEPTION
 from clusterdash.system.frames import Frames
 from clusterdash.tuples import NamedTuple
 
@@ -43,7 +44,8 @@ def of_round(failed: RoundState) -> list[Suspect]:
     """The likeliest first. Causes come before symptoms, whoever exited first."""
     # A wrapper that only waited for its ranks has nothing to add to theirs.
     exits = [rank for rank in failed.exits if not (rank.is_wrapper and failed.ranks and rank.state == "stopped")]
-    suspects = _look_behind_symptoms(_hand_errors_back([_examine(rank) for rank in exits]), failed)
+    examined = [_examine(rank, has_peers=len(failed.ranks) != 1) for rank in exits]
+    suspects = _look_behind_symptoms(_hand_errors_back(examined), failed)
 
     def order(suspect: Suspect) -> tuple[float, ...]:
         signature = suspect.signature or Signature("")
@@ -57,7 +59,7 @@ def in_our_words(rank: RankState) -> bool:
     return bool(rank.exit and {"refused", "broken_off"}.intersection(rank.exit.evidence))
 
 
-def _examine(rank: RankState) -> Suspect:
+def _examine(rank: RankState, has_peers: bool) -> Suspect:
     assert rank.exit
     status, stopped, words, evidence = rank.exit.status, rank.exit.stopped, rank.exit.traceback, rank.exit.evidence
     at = rank.exit.at or rank.exited_at or 0.0
@@ -72,6 +74,8 @@ def _examine(rank: RankState) -> Suspect:
     else:
         end = ending.read(words, None if by_us else status, evidence)
     signature = end.signature
+    if signature and signature.symptom and end.raised and not has_peers:  # such as a download's timeout
+        signature = Signature(EXCEPTION)
     if signature and signature.symptom:
         doubt = VICTIM
     elif not status:

@@ -22,7 +22,7 @@ from clusterdash.diagnosis.suspects import (
 )
 from clusterdash.protocol.wire import WRAPPER
 from clusterdash.runs.state import RankState, RoundState, RunState
-from clusterdash.runs.verdict import EXCEPTION, HANG, Verdict
+from clusterdash.runs.verdict import HANG, Verdict
 from clusterdash.system.pod import EXPIRED as POD_EXPIRED
 from clusterdash.text import describe_exit
 
@@ -58,8 +58,6 @@ def judge(run: RunState, failed: RoundState) -> Verdict | None:
         lost = lost_host(rank, run.rendezvous.reasons.get(rank.host) or run.hosts[rank.host].detail, suspects)
         return {**lost, "advice": _LOST_UNDER_RAY} if run.job.transport == "ray" else lost
     known = missing_files.explain(run, failed, suspects) or culprit.signature
-    if known and known.symptom and len(failed.ranks) == 1 and "uncaught" in rank.exit.evidence:  # it has no peers
-        known = Signature(EXCEPTION)
     signature = _in_hindsight(known or _UNEXPLAINED, rank, run.rounds[: failed.first_attempt])
     own_status = status and not (rank.exit.stopped and status < 0)
     alike = {other.rank.rank for other in suspects[1:] if _fingerprint(other) == _fingerprint(culprit)}

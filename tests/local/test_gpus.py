@@ -85,6 +85,11 @@ def test_free_healthy_gpus_are_picked_and_named(user, gpus):
     assert done.stdout.count("on 1,3") == 2 and "taking GPUs 1,3 on localhost" in done.stderr
 
 
+def test_a_launch_on_a_faulty_gpu_warns(user, gpus):
+    gpus.flag(2, "ecc")
+    assert "WARNING: GPU 2 of localhost" in user.run("show.py").stderr
+
+
 def test_too_few_free_gpus_are_refused_with_their_holders(user, gpus):
     occupy(gpus, 0, 1)
     assert (
