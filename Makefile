@@ -1,7 +1,7 @@
 # .python-version names the newest Python that Ray has a build for. All but the Ray tests also run on a newer one.
 PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
-WORKERS ?= 3
+WORKERS ?= 4
 
 .PHONY: demo test test-cluster test-gpu test-all lint bench proof screenshots frameworks lock
 

@@ -110,7 +110,7 @@ def recovery(film, lab):
         camera.press("2", "NODE RANK", linger=2)
         lab("cut", "node3")
         camera.press("", "† dead")
-        camera.press("", "round 1  world 16", linger=3)
+        camera.press("", "round 1  restarts 1/3  world 16", linger=3)
         camera.picture("rendezvous", "A host is lost, and the spare takes its place")
         camera.press("1f", "resumed at", linger=3)
         camera.picture("folded", "The folded log: each line once")
