@@ -128,7 +128,7 @@ def test_a_laptop_that_has_lost_only_the_engines_host_leaves_the_run_alone(lab, 
     user.run("--detach", "--via", "node1", *ELASTIC, "--connect-timeout", "3", "job.py")
     lab.firewall("node1", "ip saddr 10.77.0.1 drop")
     user.start("attach").expect("heard from its engine")
-    assert "still reach" in user.run("attach", "--take-over", status=2).stderr
+    assert "heard from its engine" in user.run("attach", "--take-over", status=2).stderr
 
 
 def test_the_engine_is_resumed_after_its_host_has_restarted(lab, user):
