@@ -67,7 +67,7 @@ def explain(job: Job, inside: Inside | None) -> str:
     way, launcher = way_to_run(job, inside), inside["launcher"] if inside else ""
     if way == "wrapper" and inside:
         where = f" ({inside['where']})" if inside["where"] else ""
-        restart = "runs the command from the top" if inside["seeks_checkpoint"] else "starts only those ranks again"
+        restart = "runs the command from the top" if _begins_again(inside, 0) else "starts only those ranks again"
         how = f"the command runs once per host, and the ranks of its {launcher}{where} form one job"
         return f"{how}. A restart {restart}"
     if way == "per host":
@@ -119,7 +119,7 @@ def may_keep(job: Job, placement: Placement, kept: Mapping[str, KeptWrapper | No
     A new host's wrapper can catch up only with their first call: the script may decide afresh which others it makes.
     """
     inside, waiting = _inside(placement), {name: one for name, one in kept.items() if one}
-    if not waiting or (inside and inside["seeks_checkpoint"]):
+    if not waiting or any(one["seeks_checkpoint"] or _begins_again(inside, one["passed"]) for one in waiting.values()):
         return False
     if job.per_host or (inside and inside["reads_place"]):
         places = {host.label: (str(len(placement.hosts)), str(at)) for at, host in enumerate(placement.hosts)}
@@ -144,6 +144,11 @@ def launcher_order(job: Job, placement: Placement, way: Way, keep: bool) -> orde
         "required": bool(expected) and (several or _wants_several(job, placement.master)) and not reads_place,
         "reads_place": reads_place,
     }
+
+
+def _begins_again(inside: Inside | None, passed: int) -> bool:
+    """Finished stages are repeated only for a script that plainly looks for its checkpoint."""
+    return inside is not None and (inside["seeks_checkpoint"] or (inside["follows_files"] and not passed))
 
 
 def _inside(placement: Placement) -> Inside | None:

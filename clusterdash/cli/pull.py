@@ -83,6 +83,8 @@ class _Pull:
         self._sources: dict[str, Source] = {}
         self._connection = mirror.connection_for(run)
         self._run_path = run.path
+        self._here = directory_identity(target)
+        self._is_searched = False
         self._status = 0
 
     async def run(self, hosts: Sequence[str], paths: Sequence[str]) -> int:
@@ -99,15 +101,15 @@ class _Pull:
             chosen = _choose(listed, named=bool(paths), all_answered=len(listed) == len(hosts))
             if absent := [path for path in paths if not any(path == "." or is_within(one, [path]) for one in chosen)]:
                 raise InputError(f"run {self._state.id} has no file at {some(absent)}, on {some(list(listed))}.")
-            here = directory_identity(self._target)
-            elsewhere = {path: one for path, one in chosen.items() if listed[one[0]]["identity"] != here}
+            elsewhere = {path: one for path, one in chosen.items() if listed[one[0]]["identity"] != self._here}
             wanted = await self._wanted(elsewhere)
             if wanted:
                 await self._fetch(wanted)
             elif not self._status:
                 nothing = "the run has written no files in its working directory"
                 nothing += f" on {self._only_from}" if self._only_from else ""
-                say(f"{self._target} has all of the run's files" if chosen else nothing)
+                is_home = any(one["identity"] == self._here for one in listed.values())
+                say(f"{self._target} has all of the run's files" if chosen or is_home else nothing)
             for folder in () if paths else (os.path.join(copy_of(self._run_path, host), ELSEWHERE) for host in hosts):
                 if any(files for _, _, files in os.walk(folder)):
                     say(f"what it wrote outside its working directory is in {folder}, until `clusterdash clean`")
@@ -131,6 +133,10 @@ class _Pull:
             if copy := self._copy(host):
                 order.update({"project": WORK, "home": copy, "own": "", "shared": False})
             listed = await answer(link, list_outputs(link, order), patience)
+            if order["shared"] and not (paths or self._is_searched) and listed["identity"] != self._here:
+                self._is_searched = True  # by one host alone, since that may mean a walk through a data set
+                found = await answer(link, list_outputs(link, {**order, "search": True}), patience)
+                listed["files"] += found["files"] * (found["home"] == listed["home"])
         except HostError as error:
             self._complain(f"nothing is fetched from {host}: {error}")
             return None

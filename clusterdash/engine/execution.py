@@ -191,6 +191,7 @@ def _order(link: Link, job: Job, paths: facts.Paths) -> orders.Start:
         "signalled_together": False,
         "stacks": False,
         "bars": False,
+        "guard_mpi": False,
         "launchers": None,
         "has_hooks": False,
     }

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_COLLECTIVES = ("allreduce", "reduce", "bcast", "gather", "allgather", "scatter", "alltoall")
+
 
 def jax(module: Any) -> None:
     """JAX reads a process's place only from Slurm's, Open MPI's and the clouds' variables."""
@@ -50,19 +52,54 @@ def horovod(module: Any) -> None:
     _refuse_group_of_one(module.HorovodBasics, lambda _, basics, *__: basics.size(), "a Horovod", "horovod")
 
 
+def mpi4py(module: Any) -> None:
+    """Lightning and others import it only to look, so it takes a collective to show that the program needs it."""
+
+    def guarded(name: str) -> Callable[..., Any]:
+        def collective(self: Any, *args: Any, **options: Any) -> Any:
+            if module.COMM_WORLD.size == 1 and not _has_other_group():
+                _refuse("an mpi4py", "mpi")
+            return getattr(module.Intracomm, name)(self, *args, **options)
+
+        return collective
+
+    if _is_one_of_several():
+        spellings = ("{}", "{}v", "I{}", "I{}v")
+        on_buffers = (form.format(name).capitalize() for name in _COLLECTIVES for form in spellings)
+        methods = {name: guarded(name) for name in (*_COLLECTIVES, *on_buffers) if hasattr(module.Intracomm, name)}
+        # Its class is compiled, and cannot be changed.
+        world = type("Intracomm", (module.Intracomm,), {**methods, "__module__": module.__name__})
+        module.COMM_WORLD = world(module.COMM_WORLD)
+
+
+def _has_other_group() -> bool:
+    torch: Any = sys.modules.get("torch.distributed")
+    jax: Any = sys.modules.get("jax._src.distributed")
+    has_torchs = hasattr(torch, "is_initialized") and torch.is_initialized() and torch.get_world_size() > 1
+    return bool(has_torchs or (jax and jax.global_state.client))
+
+
+def _is_one_of_several() -> bool:
+    return os.environ.get("WORLD_SIZE", "1") != "1" and "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _refuse(kind: str, backend: str) -> None:
+    sys.exit(f"clusterdash: this is {kind} program, and each rank would train alone. Add --backend {backend}")
+
+
 def _refuse_group_of_one(owner: Any, size: Callable[..., int], kind: str, backend: str) -> None:
     """With only torch's variables, `owner.init` gives each rank a group of its own, and says nothing.
 
     `size` is called with its result and its arguments.
     """
-    if os.environ.get("WORLD_SIZE", "1") == "1" or "TORCHELASTIC_RUN_ID" not in os.environ:
+    if not _is_one_of_several():
         return
     original = owner.init
 
     def init(*args: Any, **options: Any) -> Any:
         result = original(*args, **options)
         if size(result, *args) == 1:
-            sys.exit(f"clusterdash: this is {kind} program, and each rank would train alone. Add --backend {backend}")
+            _refuse(kind, backend)
         return result
 
     owner.init = init

@@ -19,6 +19,7 @@ STACKS = "CLUSTERDASH_STACKS"
 ERROR = "CLUSTERDASH_ERROR"  # the file for an uncaught exception; empty if Python ended without one
 BARS = "CLUSTERDASH_BARS"  # the inodes of the pipes on which progress bars are to be drawn
 CODE = "CLUSTERDASH_CODE"  # with --sync: the run's directory, and then others that hold the project's code
+GUARD_MPI = "CLUSTERDASH_GUARD_MPI"
 LAUNCHERS = "CLUSTERDASH_LAUNCHERS"  # set where a launcher's ranks are to become ours
 
 # By module: the function in launchers.py or frameworks.py that is called with it, once it is imported.
@@ -128,6 +129,8 @@ def _hook_imports(folder: str) -> None:
         return lambda module: getattr(_load(folder, file), function)(module)
 
     hooks = {name: hook("frameworks", function) for name, function in _FRAMEWORK_HOOKS.items()}
+    if os.environ.pop(GUARD_MPI, None):
+        hooks["mpi4py.MPI"] = hook("frameworks", "mpi4py")
     if LAUNCHERS in os.environ:
         if os.environ.get("PYTHON_EXEC", "").startswith(folder):  # only for a torchrun that has lost these hooks
             del os.environ["PYTHON_EXEC"]

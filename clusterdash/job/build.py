@@ -79,8 +79,9 @@ def build_job(
     cwd, here = settings.get("cwd", "."), _current_directory(environ)
     cwd = cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(here, cwd))
     words = [] if "start_method" in fields else ["python"] * fields["use_python"] + list(command)
-    inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))
+    inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""), "backend" not in fields)
     fitting = mlx_backend() if inside["mlx"] else "mpi" if inside["mpi"] else "torch"
+    fields["backend_given"] = "backend" in fields
     fields.setdefault("backend", settings.get("default_backend", fitting))
     env = environment.resolve(variables, environ)
     for name in ("MASTER_ADDR", "MASTER_PORT"):
@@ -96,7 +97,7 @@ def build_job(
     fields.setdefault("name", scripts.program_name(command).removesuffix(".py") if command else "")
     forwarded = environment.forwarded(environ, settings.get("forward_everything", False))
     fields.update(
-        shape(settings, listed.hosts, fields["backend"]),
+        shape(settings, listed.hosts, fields["backend"], environ),
         python=_interpreter(settings, environ),
         cwd=cwd,
         counts_typed="hosts" in settings,

@@ -29,6 +29,7 @@ class MaskedJob:
     gpus: int | None = None
     wait: bool = False
 
+    backend_given: bool = False
     max_restarts: int = 0
     restarts_given: bool = True
     nnodes: Sequence[int] | None = None

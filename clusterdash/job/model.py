@@ -22,6 +22,7 @@ class Job(NamedTuple):
     name: str = ""
     launched_in: str = ""  # where a discovery script or a transport's command runs, also under a resumed engine
     backend: str = "torch"
+    backend_given: bool = False
     transport: str | None = None  # None: ssh, but this machine directly
     use_python: bool = False  # the command is a script or `-m module`, for the job's Python
     env: Mapping[str, str] = {}

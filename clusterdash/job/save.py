@@ -60,6 +60,8 @@ def settings_of(job: MaskedJob) -> Settings:
     if job.most_patience == job.heartbeat_timeout:
         settings["heartbeat_timeout"] = job.heartbeat_timeout
     settings.pop("max_restarts", None)
+    if job.backend_given:
+        settings["backend"] = job.backend
     if job.restarts_given:
         settings["max_restarts"] = job.max_restarts
     own = {host.name.lower(): {"python": host.python, "cwd": host.cwd} for host in hosts if host.python or host.cwd}

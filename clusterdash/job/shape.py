@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clusterdash.errors import InputError, did_you_mean
@@ -21,7 +21,7 @@ _TLS_FILES = ("ca_cert", "ssl_cert", "ssl_cert_key")
 _OTHER_KEYS = ("timeout", "keep_alive_interval", "keep_alive_max_attempt", "read_timeout", "protocol")
 
 
-def shape(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, Any]:
+def shape(settings: Settings, hosts: Sequence[Host], backend: str, environ: Mapping[str, str]) -> dict[str, Any]:
     """Fields of a Job. From other launchers, `repeat` multiplies each host's count and `total_ranks` caps their sum.
 
     With `oversubscribe`, it may also raise that sum.
@@ -44,7 +44,7 @@ def shape(settings: Settings, hosts: Sequence[Host], backend: str) -> dict[str, 
         if backend == "mpi":
             raise InputError("under mpi one launcher starts all ranks. Use --hosts instead of --rdzv-endpoint.")
     elif bounds and bounds[0] > len(hosts) and not open_ended:
-        remedy = "Ask Slurm for more nodes" if allocation(os.environ) else "List more with --hosts"
+        remedy = "Ask Slurm for more nodes" if allocation(environ) else "List more with --hosts"
         raise InputError(f"--nnodes {bounds[0]}, but only {count(len(hosts), 'host')} to run on. {remedy}.")
     if not bounds and (open_ended or settings.get("world_sizes")):
         bounds = [1, MAX_HOSTS if open_ended else len(hosts)]

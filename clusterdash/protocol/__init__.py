@@ -8,4 +8,4 @@ reports, the requests that are marked `stable`, the way that a connection is han
 Raise VERSION with any other change.
 """
 
-VERSION = 6
+VERSION = 7

@@ -66,6 +66,7 @@ class Inside(TypedDict):
     counts_nodes: bool  # by RANK and WORLD_SIZE, as under Kubeflow
     reads_pet: bool
     seeks_checkpoint: bool  # and so may give its launcher other arguments after a restart
+    follows_files: bool  # its launcher's call depends on some file, and to run it again would lose nothing
     mlx: bool
     mpi: bool  # its ranks find each other through mpi4py alone
 
@@ -88,6 +89,7 @@ class KeptWrapper(TypedDict):
     passed: int  # launcher calls before that one
     nnodes: str | None  # as it was told when it began
     node_rank: str | None
+    seeks_checkpoint: bool  # by a script that reading the command did not reach
 
 
 class Beacon(TypedDict):
@@ -160,6 +162,7 @@ class SyncPlan(TypedDict):
     wanted: list[str]
     kept: list[str]  # a job's files, which stay in place of the user's
     moved: list[str]  # a job's files, which made way for the user's
+    environments: list[str]  # of which the run has its own copy
     edited: list[str]  # since the launch, if ranks have to run in the user's directory
 
 

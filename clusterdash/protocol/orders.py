@@ -181,6 +181,7 @@ class Hooks(TypedDict):
 
     stacks: bool
     bars: bool
+    guard_mpi: bool  # nobody chose torch's variables, so a program that needs MPI instead is to be stopped
     launchers: Launchers | None  # None: leave them alone
 
 
@@ -244,6 +245,7 @@ class SyncPlan(TypedDict):
     root: str  # the user's directory
     identity: str
     parent_identity: str
+    may_install: bool  # packages, into an environment that another run may be using
     data: bytes  # the manifest's `files` and `left_out`, as compressed JSON
 
 
@@ -255,6 +257,7 @@ class ListOutputs(TypedDict):
     shared: bool
     paths: Sequence[str]  # none: all that runs wrote
     most: int | None  # files in one folder, above which it is skipped
+    search: bool  # the user's folders that the run did not watch, for files that were written while it ran
     offset: int  # goes on with the last listing
 
 

@@ -9,6 +9,7 @@ import os
 import re
 
 from clusterdash.system.environment import which
+from clusterdash.system.resuming import Resuming
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,27 +31,23 @@ _RUNNERS = ("env", "exec", "eval", "time", "nohup", "nice", "timeout", "stdbuf",
 _ENVIRONMENTS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")  # with `run`
 _NAMING_OPTIONS = ("-n", "--name", "-e", "--environment", "--with", "--extra", "--group", "-p", "--python", "-o", "-u")
 _NODE_VARIABLES = r"(?:PET_)?(?:NNODES|NODE_RANK)|RANK|WORLD_SIZE|LOCAL_RANK"
-_LOOKS_FOR_FILE = r"(^|\$\( ?|\b(if|elif|then|else) )(\[\[? (! )?-[defs]|test -[defs]|ls|find|compgen) "
-_WEIGHTS = r"\.(pt|pth|ckpt|safetensors|npz)\b"
-_SEEKS_CHECKPOINT = (
-    rf"(?i){_LOOKS_FOR_FILE}.*(ckpt|checkpoint|latest|resume|snapshot|{_WEIGHTS})"
-    r"|^(then |else )?\w+\+?=.{0,2}(--)?resume"
-)
-_OTHER_GROUPS = r"init_process_group|horovod|deepspeed|accelerate|lightning|Trainer|jax\.distributed"
+_OTHER_GROUPS = ("init_process_group", "horovod", "deepspeed", "accelerate", "lightning", "Trainer", "jax.distributed")
 _HEREDOC = r"(?ms)<<-? *['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$"
 _BRACES = r"\$\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"  # a default may hold other variables
 _TOKEN = rf"""#.*|[\n;&|()`]|(?:{_BRACES}|\$\([^()\n]*\)(?=/)|"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`'"\\])+"""
-_MAX_SIZE, _MAX_DEPTH, _MAX_STEPS = 1 << 20, 8, 50_000
+_MAX_SIZE, _MAX_DEPTH, _MAX_STEPS, _MAX_MODULES = 1 << 20, 8, 50_000, 60
 
 
-def read(command: Sequence[str], cwd: str, search_path: str) -> Inside:
-    reader = _Reader(cwd, search_path)
+def read(command: Sequence[str], cwd: str, search_path: str, with_modules: bool = False) -> Inside:
+    """`with_modules` looks for mpi4py in the project's modules too, which takes longer."""
+    reader = _Reader(cwd, search_path, with_modules)
     reader.command(list(command), "", 0)
     reads = reader.reads - reader.derived
     counts_nodes = {"RANK", "WORLD_SIZE"} <= reads and "LOCAL_RANK" not in reads and bool(reader.launchers)
     by_name = any(name.endswith(("NNODES", "NODE_RANK")) for name in reads)
     adopted = [name for name in reader.launchers if name in ADOPTED]
     launcher = next(iter(adopted or reader.launchers), "")
+    seeks_checkpoint, follows_files = reader.resuming.verdict()
     return {
         "launcher": launcher,
         "where": reader.launchers.get(launcher, ""),
@@ -58,7 +55,8 @@ def read(command: Sequence[str], cwd: str, search_path: str) -> Inside:
         "reads_place": counts_nodes or (by_name and (bool(launcher) or reads.isdisjoint({"RANK", "LOCAL_RANK"}))),
         "counts_nodes": counts_nodes,
         "reads_pet": any(name.startswith("PET_") for name in reads),
-        "seeks_checkpoint": reader.seeks_checkpoint,
+        "seeks_checkpoint": seeks_checkpoint,
+        "follows_files": follows_files,
         "mlx": reader.imports - {"mpi4py"} == {"mlx"},
         "mpi": "mpi4py" in reader.imports and "mlx" not in reader.imports and not launcher,
     }
@@ -88,13 +86,14 @@ def instead_of(launcher: str) -> str:
 
 
 class _Reader:
-    def __init__(self, cwd: str, search_path: str) -> None:
+    def __init__(self, cwd: str, search_path: str, with_modules: bool) -> None:
         self.launchers: dict[str, str] = {}  # with the file and line of each
         self.reads: set[str] = set()
         self.derived: set[str] = set()  # variables that a script sets itself
-        self.seeks_checkpoint = False
+        self.resuming = Resuming()
         self.imports: set[str] = set()
         self._directories, self._search_path = [cwd], search_path
+        self._with_modules = with_modules
         self._values: dict[str, list[str]] = {}
         self._seen: set[str] = set()
         self._steps = 0
@@ -118,7 +117,7 @@ class _Reader:
         elif program in (*ADOPTED, *_FOREIGN, "accelerate-launch"):
             asks_only = arguments[:1] in (["--version"], ["--help"], ["-V"], ["-h"])
             if not asks_only and (program != "accelerate" or arguments[:1] == ["launch"]):
-                self.launchers.setdefault(program.removesuffix("-launch"), where)
+                self._launcher(program.removesuffix("-launch"), where)
         elif program in _RUNNERS or (program in _ENVIRONMENTS and "run" in arguments):
             self._runner(
                 arguments[arguments.index("run") + 1 :] if program in _ENVIRONMENTS else arguments, where, depth
@@ -131,6 +130,10 @@ class _Reader:
             self.imports.add("mlx")
         elif "/" in words[0] or not depth:
             self._file(words[0], arguments, depth, shell=False)
+
+    def _launcher(self, name: str, where: str) -> None:
+        self.launchers.setdefault(name, where)
+        self.resuming.launcher()
 
     def _runner(self, arguments: list[str], where: str, depth: int) -> None:
         for at, word in enumerate(arguments):
@@ -146,7 +149,7 @@ class _Reader:
             if re.fullmatch(r"-\w*c", word) and program in _SHELLS:
                 self._shell(following, where, False, depth + 1)
             elif word == "-m" and following in _MODULES:
-                self.launchers.setdefault(_MODULES[following], where)
+                self._launcher(_MODULES[following], where)
             elif word == "-m" and re.match(r"mlx_(lm|vlm)\b", following):
                 self.imports.add("mlx")
             elif word == "-m" and re.match(r"mpi4py\b", following):
@@ -166,35 +169,28 @@ class _Reader:
         if not path or path in self._seen:
             return
         self._seen.add(path)
-        try:
-            with open(path, "rb") as file:
-                head = file.read(256)
-                text = "" if b"\0" in head else (head + file.read(_MAX_SIZE)).decode("utf-8-sig", "replace")
-        except OSError:
-            return
+        text = _text_of(path)
         if shell or name.endswith(".sh") or re.match(r"#!.*sh\b", text):
             self._directories.append(os.path.dirname(path))
             self._values.setdefault("@", []).append(" ".join(arguments))
             self._shell(text, name, True, depth + 1)
         elif name.endswith(".py") or re.match(r"#!.*python", text):
-            self._python(text, name, depth)
+            self._python(text, name, os.path.dirname(path), depth)
 
     def _shell(self, text: str, where: str, numbered: bool, depth: int) -> None:
-        commands = [one for one in _simple_commands(text) if one[2] != "then"]
-        for (line, words, raw), (_, _, following) in zip(commands, [*commands[1:], (0, [], "")]):
-            only_prints = "(?!:?-)" if words[0] in ("echo", "printf") else ""  # and does not count on a value
-            self.reads.update(re.findall(rf"\$\{{?({_NODE_VARIABLES})\b{only_prints}", raw))
-            values = (value for name in re.findall(r"\$\{?(\w+)", raw) for value in self._values.get(name, ()))
-            names_weights = re.search(_LOOKS_FOR_FILE, raw) and re.search(_WEIGHTS, " ".join(values))
-            only_deletes = re.match(r"(if )?(\[|test )", raw) and re.match(r"(then )?rm ", following)
-            if not only_deletes:  # to run that again would lose the checkpoint
-                self.seeks_checkpoint |= bool(names_weights or re.search(_SEEKS_CHECKPOINT, raw))
-            self.command(words, f"{where}, line {line}" if numbered else where, depth)
+        self.resuming.shell(text)
+        for source, commands in _statements(text):
+            values = (value for name in re.findall(r"\$\{?(\w+)", source) for value in self._values.get(name, ()))
+            self.resuming.statement(source, [words for _, words, _ in commands], " ".join(values))
+            for line, words, raw in commands:
+                only_prints = "(?!:?-)" if words[0] in ("echo", "printf") else ""  # and does not count on a value
+                self.reads.update(re.findall(rf"\$\{{?({_NODE_VARIABLES})\b{only_prints}", raw))
+                self.command(words, f"{where}, line {line}" if numbered else where, depth)
 
-    def _python(self, text: str, name: str, depth: int) -> None:
+    def _python(self, text: str, name: str, folder: str, depth: int) -> None:
         if not re.search(r"\bRANK\b", text):  # else it shares out its work by our usual variables
             self.imports.update(re.findall(r"(?m)^[ \t]*(?:lazy +)?(?:import|from) +(mlx|torch)(?:_lm|_vlm)?\b", text))
-            if "COMM_WORLD" in text and "mpi4py" in text and not re.search(_OTHER_GROUPS, text):
+            if _needs_mpi(text, [folder, self._directories[0]] * self._with_modules):
                 self.imports.add("mpi4py")
         starts_programs = re.search(r"subprocess\.|os\.(system|exec)|torch\.distributed(\.| import )run", text)
         if not starts_programs or re.search(r"LOCAL_RANK|init_process_group", text):  # that is a rank's own script
@@ -208,6 +204,7 @@ class _Reader:
                 nodes = list(ast.walk(ast.parse(text)))
         except (SyntaxError, ValueError, RecursionError):
             return
+        known = len(self.launchers)
         for node in nodes:
             where, words = f"{name}, line {getattr(node, 'lineno', 0)}", []
             if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -224,14 +221,46 @@ class _Reader:
                 words = str(first.value).split() if isinstance(first, ast.Constant) else []
             if not words or os.path.basename(words[0]) not in _FOREIGN:  # in a program, those are seldom the job
                 self.command(words, where, depth + 1)
+        if len(self.launchers) > known:
+            self.resuming.python(text)
 
 
-def _simple_commands(text: str) -> Iterator[tuple[int, list[str], str]]:
-    """Each with its line, its words, and its text as the shell would expand it."""
+def _needs_mpi(script: str, folders: Sequence[str]) -> bool:
+    """Whether mpi4py alone connects its ranks. The project's modules count too, if they are always imported."""
+    texts, seen = [script], set[str]()
+    for text in texts:
+        reads_rank = "RANK" in text and re.search(r"\bRANK\b", text)
+        if reads_rank or any(word in text for word in _OTHER_GROUPS) or len(texts) > _MAX_MODULES:
+            return False
+        for package, names in re.findall(r"\n(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)", "\n" + text):
+            modules = [package, *(f"{package}.{name}" for name in re.findall(r"[\w.]+", names))]
+            places = (f"{folder}/{module.replace('.', '/')}" for folder in folders for module in modules)
+            for path in {place + end for place in places for end in (".py", "/__init__.py")} - seen:
+                seen.add(path)
+                if os.path.isfile(path):
+                    texts.append(_text_of(path))
+    program = "\n".join(texts)
+    is_imported = "mpi4py" in script or re.search(r"\n(from|import) +mpi4py", program)
+    return bool(is_imported) and "COMM_WORLD" in program
+
+
+def _text_of(path: str) -> str:
+    """Empty for a binary file, and for one that we may not read."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(256)
+            return "" if b"\0" in head else (head + file.read(_MAX_SIZE)).decode("utf-8-sig", "replace")
+    except OSError:
+        return ""
+
+
+def _statements(text: str) -> Iterator[tuple[str, list[tuple[int, list[str], str]]]]:
+    """Each with its text, and its simple commands: their line, words, and text as the shell would expand it."""
     text = re.sub(_HEREDOC, lambda found: found[2] + "\n" * found[0].count("\n"), text.replace("\r\n", "\n"))
     text = text.replace("\\\n", " \v")  # still counted as a line
     tokens: list[str] = []
-    line, counted_to, open_brackets = 1, 0, 0
+    commands: list[tuple[int, list[str], str]] = []
+    line, counted_to, open_brackets, began = 1, 0, 0, 0
     for found in re.finditer(_TOKEN, text + "\n"):
         token = found[0]
         if token not in "\n;&|()`":
@@ -241,6 +270,12 @@ def _simple_commands(text: str) -> Iterator[tuple[int, list[str], str]]:
             tokens += [token] * (token[0] != "#")
             continue
         is_a_name = len(tokens) == 1 and (token in "(|" or (token == ")" and not open_brackets))  # a function or case
-        if tokens and not is_a_name:
-            yield line, [re.sub(r"[\"']", "", word) for word in tokens], " ".join(tokens)
+        if tokens and (not is_a_name or "=" in tokens[0]):
+            commands.append((line, [re.sub(r"[\"']", "", word) for word in tokens], " ".join(tokens)))
         tokens, open_brackets = [], max(0, open_brackets + (token == "(") - (token == ")"))
+        if token in "\n;" and not open_brackets:
+            source = re.sub(r"(^|\s)#.*", "", text[began : found.start()]).strip()
+            if not source.endswith(("&&", "|")):
+                yield source, commands
+                commands, began = [], found.end()
+    yield text[began:], commands

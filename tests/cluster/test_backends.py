@@ -116,6 +116,31 @@ def test_an_mpi4py_program_needs_no_backend_option(user):
     assert user.run(*UNEVEN, "python", "-m", "mpi4py.bench", "helloworld").stdout.count(" of 3 on node") == 3
 
 
+SUMS = "from mpi4py import MPI\nprint('sum', MPI.COMM_WORLD.Dup().allreduce(1))"
+
+
+def test_mpi4py_in_a_module_of_the_project_needs_no_backend_option(user):
+    user.write("tools/sums.py", SUMS)
+    assert user.run(*UNEVEN, user.write("main.py", "from tools import sums")).stdout.count("sum 3") == 3
+
+
+@pytest.mark.parametrize("options", [[], ["--preload", "json"]], ids=["cold", "forked"])
+def test_mpi4py_that_reading_misses_does_not_train_alone(user, options):
+    user.write("sums.py", SUMS)
+    done = user.run(*UNEVEN, *options, user.script("__import__('sums')"), status=1)
+    assert "Add --backend mpi" in done.stderr and "sum 1" not in done.stdout
+
+
+def test_ranks_may_use_mpi4py_alone_if_the_user_chose_torch(user):
+    assert user.run(*UNEVEN, "--backend", "torch", user.script(SUMS)).stdout.count("sum 1") == 3
+
+
+def test_a_torch_job_may_use_mpi4py_within_each_rank(user):
+    text = "from mpi4py import MPI\nimport torch.distributed as dist\nMPI.COMM_WORLD.size\n"
+    script = user.script(f"{text}dist.init_process_group('gloo')\n{SUMS}\ndist.barrier()")
+    assert user.run(*UNEVEN, script).stdout.count("sum 1") == 3
+
+
 def test_horovodruns_command_line_works_from_behind_nat(lab, user):
     script = user.program("allreduce.py")
     (lab.home("head") / ".ssh/id_ed25519").rename(user.cwd / "key")

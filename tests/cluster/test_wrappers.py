@@ -265,13 +265,15 @@ def test_a_spare_in_a_later_stage_trains_whichever_calls_the_script_skips(user, 
     assert client.wait() == 0 and client.stdout.count('["first"]') == 2
 
 
-def test_a_script_that_decides_whether_to_resume_is_run_again(user, lab):
-    text = "[ -f ckpt ] && R=--resume; WAIT_FOR=go torchrun --max-restarts 1 place.py $R"
-    client = user.start(*TWO, *script(user, text))
+@pytest.mark.parametrize(("saved", "before"), [("ckpt", []), ("state", []), ("ckpt", ["make", "-f", "rules"])])
+def test_a_script_that_decides_whether_to_resume_is_run_again(user, lab, saved, before):
+    command = script(user, f"[ -f {saved} ] && R=--load; WAIT_FOR=go torchrun --max-restarts 1 place.py $R")
+    user.write("rules", f"train: ; {' '.join(command)}")
+    client = user.start(*TWO, *(before or command))
     client.expect("place {", 2)
-    user.write("ckpt", "")
+    user.write(saved, "")
     lab("on", "node2", "kill", "-9", str(user.status()["ranks"][1]["pid"]))
-    client.expect('["--resume"]', 2)
+    client.expect('["--load"]', 2)
 
 
 def test_the_trap_runs_when_agents_end_an_unattended_job(user):

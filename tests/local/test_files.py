@@ -1,5 +1,7 @@
 """--sync on a host that shares the user's directory, and the record of a run's commit."""
 
+import time
+
 from tests.harness import wait_for
 
 WAITS = """
@@ -58,6 +60,17 @@ def test_pull_finds_what_was_saved_just_before_the_agent_was_killed(user, tmp_pa
     user.run("--sync", user.script("open('model', 'w').close(); os.kill(os.getppid(), 9)"), status=None)
     user.run("pull", "--to", str(tmp_path / "fetched"))
     assert (tmp_path / "fetched/model").exists()
+
+
+def test_pull_finds_what_the_run_wrote_in_a_large_folder(user, tmp_path):
+    user.write(".gitignore", "out")
+    for number in range(2001):
+        user.write(f"out/{number}", "")
+    user.run("--sync", user.script("open('out/samples.json', 'w'); open('out/7', 'w').write('new')"))
+    time.sleep(0.05)  # a file's time is coarse
+    user.write("out/later", "")
+    user.run("pull", "--to", str(tmp_path / "fetched"))
+    assert sorted(path.name for path in (tmp_path / "fetched/out").iterdir()) == ["7", "samples.json"]
 
 
 def test_clean_frees_the_code_that_no_run_needs(user):

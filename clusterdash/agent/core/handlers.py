@@ -77,6 +77,7 @@ class Handlers:
     def do_inspect(self, request: orders.Inspect, reply: Reply[facts.Paths]) -> None:
         if self.synced:
             os.environ.update(self.synced.variables)
+            request["python"] = self.synced.redirect(request["python"])
         reply(host.locate(request))
 
     def do_beacon(self, request: orders.Nothing, reply: Reply[facts.Beacon]) -> None:
@@ -291,7 +292,10 @@ class Handlers:
         self._loop.in_thread(lambda: files.fetch_code(request), reply, reply.fail)
 
     def do_sync_finish(self, request: orders.Nothing, reply: Reply[None]) -> None:
+        from clusterdash.agent.probes import login
+
         def finished(_: None) -> None:
+            login.redirect(workplace.redirect)
             self._loop.in_thread(workplace.keep_up, lambda _: None)
             reply(None)
 

@@ -43,6 +43,7 @@ class Links:
         self.linked: dict[str, list[int]] = {}  # by path: inode, mtime, and the ctime before our link changed it
         self.listing: Listing = {}  # the run's code
         self.others_code: Collection[str] = ()  # in `home`
+        self.apart: Collection[str] = ()  # folders of which each side has its own
         self.may_bring: Callable[[str], bool] = lambda path: True
         self.may_replace: Callable[[str, bool], bool] = lambda path, last: False  # the home's version of synced code
         self._seen: dict[str, dict[str, list[Entry]]] = {}  # by folder and name: our entry, and the home's
@@ -82,7 +83,8 @@ class Links:
 
     def linked_whole(self) -> list[str]:
         """The folders that no pass looks into."""
-        found = ((folder + name, one) for folder, names in self._seen.items() for name, one in names.items())
+        seen = records.load(self._record)  # the last pass may have been another host's
+        found = ((folder + name, one) for folder, names in seen.items() for name, one in names.items())
         return [path for path, one in found if one == [self._both(path)[1], _FOLDER]]
 
     def rescue(self, ending: str, folder: str = "") -> None:
@@ -91,7 +93,7 @@ class Links:
         for name, entry in () if folder and _is_environment(ours) else ours.items():
             path = folder + name
             own, home = self._both(path)
-            if is_clutter(name) or entry == home or self._is_untouched_code(path):
+            if is_clutter(name) or path in self.apart or entry == home or self._is_untouched_code(path):
                 continue
             if entry == _FOLDER:
                 self.rescue(ending, path + "/")
@@ -112,7 +114,7 @@ class Links:
                     continue
                 if path in self.listing and name not in seen:
                     now = self._pass_code_on(path, mine, other)
-                elif is_clutter(name) or path in self.others_code:
+                elif is_clutter(name) or path in self.others_code or path in self.apart:
                     continue
                 else:
                     now = self._settle(path, mine, other, seen.get(name))

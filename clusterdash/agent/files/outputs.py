@@ -66,6 +66,11 @@ class Outputs:
                 notes["linked"] = {path: one for path, one in known.items() if stamp(f"{self.home}/{path}")}
         linked.clear()
 
+    def note_unwatched(self, folders: Sequence[str]) -> None:
+        if folders:
+            with self._notes() as notes:
+                notes["unwatched"] = list({*notes.get("unwatched", ()), *folders})
+
     def note_saved(self, folders: Sequence[str]) -> list[str]:
         """For folders in which a job's files cannot be told from the user's. New checkpoints count as the job's.
 
@@ -106,6 +111,14 @@ class Outputs:
         elif not paths:
             return self._described(notes, *self._all_but_code(most))
         return self._described(notes, dict(one for path in paths for one in _walk(self.home, path)), [])
+
+    def searched(self) -> facts.Outputs:
+        """What was written during the run in the user's folders that it could not watch, less code."""
+        notes = records.load(self._record)
+        start, end = notes.get("runs", {}).get(self._run, (float("inf"), None))
+        found = (one for folder in notes.get("unwatched", ()) for one in _walk(self.home, folder))
+        new = {path: status for path, status in found if start <= status.st_mtime_ns <= (end or float("inf"))}
+        return self._described(notes, {path: new[path] for path in new if _is_saved(path) or not is_code(path)}, [])
 
     def listed_with(self, own: OwnDirectory, paths: Sequence[str]) -> facts.Outputs:
         """As seen from a run's own directory, if that has files under `paths` which the home could not take."""

@@ -11,20 +11,18 @@ import threading
 from clusterdash.agent.files import records
 from clusterdash.agent.files.links import Links
 from clusterdash.system.directories import remove_directory
-from clusterdash.system.trees import ENVIRONMENT_MARKS, OURS, is_code, is_within, stamp
+from clusterdash.system.trees import OURS, is_code, is_within, stamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from clusterdash.agent.files.copy import Listing
 
 _NOTES = ".notes"
 _SILENT_FOR = 600 * 10**9  # ns. Locks may not reach other hosts, so members also touch their files
 _REMOVING = 1.0  # seconds, after which it goes on with nobody waiting
 _MOST_SIBLINGS = 1000
-_PACKAGES = "lib/python*/site-packages"
-# In an environment: the scripts of packages, and what an editable install writes.
-_MAY_NAME_US = ("bin/*", f"{_PACKAGES}/*.pth", f"{_PACKAGES}/__editable__*.py", f"{_PACKAGES}/*/direct_url.json")
-_LARGEST_SCRIPT = 1 << 20
 
 
 class OwnDirectory:
@@ -66,10 +64,31 @@ class OwnDirectory:
         """`left_out` is given if the home is the user's own directory."""
         records.save(f"{self.notes}/run", {"run": run, "listing": listing, "left_out": left_out})
 
+    @property
+    def environments(self) -> list[str]:
+        """Those of which it has a copy, and not a link."""
+        return list(records.load(f"{self.notes}/environments"))
+
+    def copy_environments(self, directories: Sequence[str]) -> None:
+        """Before the first pass. Their scripts may name any of `directories` in place of the home."""
+        from clusterdash.agent.files import environments
+
+        names = environments.find(self.home)
+        records.save(f"{self.notes}/environments", dict.fromkeys(names))
+        for name in names:
+            if os.path.islink(ours := f"{self.path}/{name}"):
+                os.unlink(ours)
+            if not os.path.exists(ours):
+                environments.duplicate(f"{self.home}/{name}", ours, [f"{one}/{name}" for one in directories])
+
+    def is_in_use(self) -> bool:
+        now = records.touch(f"{self.notes}/clearing")
+        return any(_is_alive(one, now) for one in os.scandir(self.notes) if one.name.startswith("member "))
+
     def update(self, last: bool = False, deletes: bool = True) -> None:
         with records.locked(turn := f"{self.notes}/turn"), contextlib.ExitStack() as stack:
             about, links = records.load(f"{self.notes}/run"), self._links
-            links.listing = about.get("listing", {})
+            links.listing, links.apart = about.get("listing", {}), self.environments
             if about.get("left_out") is not None:
                 left_out, folders = set(about["left_out"]), {"", *map(os.path.dirname, links.listing)}
                 links.may_bring = lambda path: is_within(path, left_out) or not _is_new_code(path, folders)
@@ -106,9 +125,8 @@ class OwnDirectory:
 
     def clear_if_unused(self, deletes: bool = False) -> None:
         """Raises OSError, and removes nothing, if some file could not be put into the home."""
-        with records.locked(clearing := f"{self.notes}/clearing"):
-            now = records.touch(clearing)
-            if any(_is_alive(one, now) for one in os.scandir(self.notes) if one.name.startswith("member ")):
+        with records.locked(f"{self.notes}/clearing"):
+            if self.is_in_use():
                 return
             if os.stat(self.notes).st_uid != os.getuid() or not os.path.isdir(self.home):
                 return
@@ -158,14 +176,10 @@ class OwnDirectory:
 
     def _repair_environments(self) -> None:
         """`uv sync` or `pip install -e .` may have put our path into an environment that stays."""
-        import glob
+        from clusterdash.agent.files import environments
 
-        for mark in ENVIRONMENT_MARKS:
-            for found in (one for start in "*." for one in glob.glob(f"{glob.escape(self.home)}/{start}*/{mark}")):
-                root = glob.escape(os.path.dirname(found))
-                for path in (one for pattern in _MAY_NAME_US for one in glob.glob(f"{root}/{pattern}")):
-                    with contextlib.suppress(OSError, ValueError):
-                        _replace_in(path, self.path, self.home)
+        for name in environments.find(self.home):
+            environments.replace_paths(f"{self.home}/{name}", [self.path], self.home)
 
 
 def prefixes(project: str, home: str, shared: bool) -> list[str]:
@@ -177,16 +191,29 @@ def prefixes(project: str, home: str, shared: bool) -> list[str]:
 def clear_abandoned(project: str, home: str, shared: bool, spared: OwnDirectory | None = None) -> set[str]:
     """Put away what killed agents have left. Returns the files that the home got."""
     made: set[str] = set()
+    for abandoned in _found(project, home, shared):
+        with contextlib.suppress(OSError):
+            if not spared or abandoned.path != spared.path:
+                abandoned.clear_if_unused()
+        made |= abandoned.made
+    return made
+
+
+def in_use(project: str, home: str, shared: bool) -> set[str]:
+    """The paths of those in which a run is at work."""
+    paths = set()
+    for own in _found(project, home, shared):
+        with contextlib.suppress(OSError):
+            paths.update([own.path] * own.is_in_use())
+    return paths
+
+
+def _found(project: str, home: str, shared: bool) -> Iterator[OwnDirectory]:
     for folder, start in map(os.path.split, prefixes(project, home, shared)):
         for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
             about = name.startswith(start) and name.endswith(_NOTES) and records.load(f"{folder}/{name}/run")
             if about and (about["left_out"] is not None) == shared:  # else it is another home's, on a common disk
-                abandoned = OwnDirectory(home, f"{folder}/{name[: -len(_NOTES)]}")
-                with contextlib.suppress(OSError):
-                    if not spared or abandoned.path != spared.path:
-                        abandoned.clear_if_unused()
-                made |= abandoned.made
-    return made
+                yield OwnDirectory(home, f"{folder}/{name[: -len(_NOTES)]}")
 
 
 def _is_new_code(path: str, code_folders: set[str]) -> bool:
@@ -200,19 +227,6 @@ def _remove(notes: str) -> None:
 
     shutil.rmtree(f"{notes}/removed", ignore_errors=True)  # first, so that a later run finds what a break leaves
     shutil.rmtree(notes, ignore_errors=True)
-
-
-def _replace_in(path: str, old: str, new: str) -> None:
-    """Raises ValueError for a file that is not text."""
-    if not stat.S_ISREG((status := os.lstat(path)).st_mode) or status.st_size > _LARGEST_SCRIPT:
-        return
-    with open(path, encoding="utf-8", newline="") as file:
-        text = file.read()
-    if old in text:
-        with open(path + ".new", "w", encoding="utf-8", newline="") as draft:
-            draft.write(text.replace(old, new))
-        os.chmod(draft.name, stat.S_IMODE(status.st_mode))
-        os.replace(draft.name, path)
 
 
 def _make_private(path: str) -> bool:

@@ -43,6 +43,9 @@ class Files:
     def variables(self) -> dict[str, str]:
         return self._workplace.variables if self._workplace else {}
 
+    def redirect(self, path: str) -> str:
+        return self._workplace.redirect(path) if self._workplace else path
+
     def plan(self, order: orders.SyncPlan) -> facts.SyncPlan:
         self._end_offer_of_code()  # an earlier engine's
         self._workplace = self._workplace or Workplace(order, self._tag)
@@ -102,7 +105,9 @@ class Files:
                 self._listed = outputs.listed(written(records.project_path(order["project"])), None)
             else:
                 outputs.note_made(clear_abandoned(order["project"], home, order["shared"]))
-                if order.get("own"):
+                if order["search"]:
+                    self._listed = outputs.searched()
+                elif order.get("own"):
                     self._listed = outputs.listed_with(OwnDirectory(home, order["own"]), order["paths"])
                 else:
                     self._listed = outputs.listed(order["paths"], order["most"])

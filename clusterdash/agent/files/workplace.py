@@ -15,10 +15,10 @@ import stat
 import time
 import zlib
 
-from clusterdash.agent.files import records
+from clusterdash.agent.files import environments, records
 from clusterdash.agent.files.copy import Copy, untouched
 from clusterdash.agent.files.outputs import Outputs
-from clusterdash.agent.files.own_directory import OwnDirectory, clear_abandoned, prefixes
+from clusterdash.agent.files.own_directory import OwnDirectory, clear_abandoned, in_use, prefixes
 from clusterdash.errors import HostError
 from clusterdash.system.disk import directory_identity
 from clusterdash.system.trees import digest_of, folders_of, is_code, is_within
@@ -59,6 +59,14 @@ class Workplace:
         others = [self.home, self._order["root"]] if self._shared else [self.home]
         return {"CLUSTERDASH_CODE": "\n".join([self._directory, *others, *self._prefixes])}
 
+    def redirect(self, path: str) -> str:
+        """A path into one of the home's environments leads into the run's copy of it, if there is one."""
+        for name in self._own.environments if self._own else ():
+            for start in (f"{directory}/{name}" for directory in (self.home, self._order["root"])):
+                if (path + "/").startswith(start + "/"):
+                    return f"{self._directory}/{name}{path[len(start) :]}"
+        return path
+
     def plan(self) -> facts.SyncPlan:
         self._cancel_fetch()
         with self._busy:
@@ -78,6 +86,7 @@ class Workplace:
                 "wanted": wanted,
                 "kept": self.copy.kept if self.copy and not self._shared else [],
                 "moved": self.copy.moved if self.copy else [],
+                "environments": self._own.environments if self._own else [],
                 "edited": self._edited() if in_place else [],
             }
 
@@ -107,6 +116,7 @@ class Workplace:
                 self.copy = None
             self._stop_filling()
             self.outputs.begin(self._clock())
+            self._note_unwatched()
             if (own := self._own) and not self._shared:
                 self._own_outputs = Outputs(self._order["project"], own.path, False, "", f"{own.notes}/outputs")
                 sent = records.load(own.record)
@@ -144,7 +154,7 @@ class Workplace:
         withheld = []
         if self._shared and most is None:
             with self._busy:
-                folders = self._own.linked_whole() if self._own else ["."]
+                folders = self._unwatched()
             withheld = self.outputs.note_saved(folders)
         listed = self.outputs.listed([], most)
         listed["withheld"] = withheld[:_MOST_NAMED]
@@ -171,6 +181,7 @@ class Workplace:
                 self.copy.save()
             self._stop_filling()
             self.outputs.end(self._clock())
+            self._note_unwatched()
             for descriptor in self._locks:
                 os.close(descriptor)
             if self._own:
@@ -219,7 +230,7 @@ class Workplace:
         key, own = self._order["key"], OwnDirectory(self.home, self._prefixes[0] + self._order["key"])
         with records.locked(self.home + ".turn"):
             owner = records.load(self.home + ".owner").get("key")
-            if os.path.isdir(own.notes) or (owner != key and records.is_held(self.home + ".lock")):
+            if os.path.isdir(own.notes) or (owner != key and self._is_copy_taken()):
                 own.join(self._tag, links=False)
                 return own
             if owner != key:
@@ -227,6 +238,17 @@ class Workplace:
                 records.save(self.home + ".ready", {})
             self._locks.append(records.lock(self.home + ".lock", fcntl.LOCK_SH))
         return None
+
+    def _is_copy_taken(self) -> bool:
+        if records.is_held(self.home + ".lock"):
+            return True
+        return self._order["may_install"] and bool(self._other_runs()) and bool(environments.find(self.home))
+
+    def _other_runs(self) -> set[str]:
+        """Their directories."""
+        in_copy = not self._shared and records.is_held(self.home + ".lock")
+        others = in_use(self._order["project"], self.home, self._shared) - {self._own.path if self._own else ""}
+        return others | {self.home} if in_copy else others
 
     def _fill(self) -> list[str]:
         own = self._own
@@ -236,6 +258,8 @@ class Workplace:
         listing = self._listing
         if own:
             own.describe(self._order["run"], self._own_files(), self._left_out if self._shared else None)
+            if self._order["may_install"] and os.access(self.home, os.W_OK) and (others := self._other_runs()):
+                own.copy_environments([self._order["root"], *others])
             own.update()
             self._note(own)
             folders = {folder for one in set(map(os.path.dirname, listing)) for folder in (one, *folders_of(one))}
@@ -259,6 +283,14 @@ class Workplace:
     def _note(self, own: OwnDirectory) -> None:
         self.outputs.note_made(own.made)
         self.outputs.note_linked(own.linked)
+
+    def _unwatched(self) -> list[str]:
+        """The folders of the user's in which we do not see what the job writes."""
+        return self._own.linked_whole() if self._own else ["."]
+
+    def _note_unwatched(self) -> None:
+        if self._shared:
+            self.outputs.note_unwatched(self._unwatched())
 
     def _edited(self) -> list[str]:
         code = {path: digest for path, (digest, _, tracked) in self._listing.items() if is_code(path, tracked)}

@@ -10,6 +10,10 @@ import time
 
 from clusterdash.system import processes
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _PATIENCE = 10.0
 _START, _END = b"clusterdash-login\n", b"clusterdash-end\n"
 # On stdin, since csh takes no other option with -l. `exec` skips ~/.bash_logout, which may end an ssh agent.
@@ -42,6 +46,13 @@ def log_in() -> str:
             _own_ssh_agent.append(int(found.get(b"SSH_AGENT_PID", b"")))
     os.environb.update({name: value for name, value in found.items() if name not in _THE_SHELLS_OWN})
     return ""
+
+
+def redirect(moved: Callable[[str], str]) -> None:
+    """Have an active Python environment's variables name its new place."""
+    for variables in (os.environ, before):
+        for name in variables.keys() & {"PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}:
+            variables[name] = os.pathsep.join(map(moved, variables[name].split(os.pathsep)))
 
 
 def log_out() -> None:

@@ -135,6 +135,8 @@ class Round:
         rank.error_file = hooks[sitecustomize.ERROR] = f"{self.stack_prefix(rank)}uncaught"
         if self.order["bars"]:
             hooks[sitecustomize.BARS] = " ".join(map(str, rank.inodes))
+        if may_launch and self.order["guard_mpi"]:
+            hooks[sitecustomize.GUARD_MPI] = "1"
         if may_launch and (order := self.order["launchers"]):
             context: launchers.Context = {
                 "caller": rank.number,

@@ -12,6 +12,7 @@ from clusterdash.agent.core.loop import READ, Loop
 from clusterdash.agent.ranks.rank import Rank
 from clusterdash.agent.wrappers import fallbacks
 from clusterdash.agent.wrappers.redirection import Redirection
+from clusterdash.system import processes, scripts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,6 +70,14 @@ class Launcher:
             env.update(LOCAL_RANK="0", CUDA_VISIBLE_DEVICES=devices[local_rank % len(devices)])
         argv = [word.replace("${local_rank}", str(local_rank)) for word in call["argv"]]
         return {**plan, "argv": argv, "cwd": call["cwd"], "env": env}, inherited
+
+    def is_in_resuming_script(self) -> bool:
+        """Whether a script between the command and this call seeks a checkpoint, as one that `make` runs may."""
+        parents, pid = {pid: parent for pid, parent, _, _ in processes.table()}, self.call["pid"]
+        while (pid := parents.pop(pid, 0)) not in (0, os.getpid()):
+            if scripts.read(processes.arguments(pid), self.call["cwd"], "")["seeks_checkpoint"]:
+                return True
+        return False
 
     def unread_input(self) -> bytes:
         """What the command was sent and has not read. Under the launcher itself, its ranks would."""

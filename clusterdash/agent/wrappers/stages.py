@@ -54,7 +54,13 @@ class Stages:
         if not self._kept:
             return None
         env = self._kept.caller.plan["env"]
-        return {"passed": self._passed, "nnodes": env.get("NNODES"), "node_rank": env.get("NODE_RANK")}
+        seeks = not self._order["expected"] and self._kept.is_in_resuming_script()
+        return {
+            "passed": self._passed,
+            "nnodes": env.get("NNODES"),
+            "node_rank": env.get("NODE_RANK"),
+            "seeks_checkpoint": seeks,
+        }
 
     def join(self, current: Round) -> None:
         """Take part in a round. The wrapper of the last one goes on in it, if the engine says so."""

@@ -127,6 +127,7 @@ class Preparer:
         hooks: orders.Hooks = {
             "stacks": not job.no_stacks,
             "bars": job.bars,
+            "guard_mpi": job.backend == "torch" and not job.backend_given and way == "per rank",
             "launchers": wrappers.launcher_order(job, placement, way, keep),
         }
         remarks = variables.differences(job, os.environ, self._links, self._inspections) if not attempt else []

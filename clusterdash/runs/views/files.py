@@ -86,6 +86,7 @@ def outputs_order(state: RunState, host: str, paths: Sequence[str] = (), most: i
         "shared": place.shared,
         "paths": paths,
         "most": most,
+        "search": False,
         "offset": 0,
     }
 
@@ -101,5 +102,6 @@ def order_for(state: RunState, home: str) -> orders.ListOutputs:
         "shared": home == "/",
         "paths": (),
         "most": None,
+        "search": False,
         "offset": 0,
     }

@@ -140,7 +140,7 @@ class LaunchScreen(Screen[None]):
                 self.backends.cursor = BACKENDS.index(listed.backend)
         self.form.show_backend(self.backends.chosen)
         fields, errors = self.form.read()
-        if self.backends.chosen != ((listed and listed.backend) or BACKENDS[0]):
+        if self.backends.was_chosen or self.backends.chosen != ((listed and listed.backend) or BACKENDS[0]):
             fields["backend"] = self.backends.chosen
         before, self.draft = self.draft, None
         if not listed:
