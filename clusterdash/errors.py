@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+NOT_ELASTIC = "this run's hosts are fixed. To scale a run, launch it with --nnodes MIN:MAX."
+
 
 class ClusterdashError(Exception):
     """Something kept clusterdash from doing what was asked."""

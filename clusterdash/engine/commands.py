@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from clusterdash.engine.actions import Action, Actions, AskRendezvous, Record, Tell
 from clusterdash.engine.membership.status import is_removed
 from clusterdash.engine.snapshot import Snapshot
-from clusterdash.errors import InputError, did_you_mean
+from clusterdash.errors import NOT_ELASTIC, InputError, did_you_mean
 from clusterdash.hosts.model import MAX_HOSTS, Host
 from clusterdash.hosts.read import parse_list
 from clusterdash.protocol import requests
@@ -48,7 +48,7 @@ def scale(snapshot: Snapshot, add: str | None, remove: Sequence[str], nnodes: Se
     """Refuses what the job would not survive."""
     run, rules = snapshot.run, snapshot.rendezvous.rules
     if not run.job.elastic:
-        raise InputError("this run's hosts are fixed. To scale a run, launch it with --nnodes MIN:MAX.")
+        raise InputError(NOT_ELASTIC)
     if run.job.rdzv_endpoint and (add or remove):
         raise InputError("each host of this run has its own launcher. Start one to add a host; stop it to remove it.")
     if not snapshot.joined:

@@ -7,7 +7,7 @@ from clusterdash.engine.actions import Actions, Record
 from clusterdash.engine.gpus.wanted import GpusTaken, by_host
 from clusterdash.engine.membership.connections import given_up
 from clusterdash.engine.membership.host import OurHost
-from clusterdash.engine.membership.status import DEADLINE_JUMP, is_removed
+from clusterdash.engine.membership.status import DEADLINE_JUMP, is_removed, silent_since
 from clusterdash.engine.snapshot import Now, Snapshot
 from clusterdash.errors import ClusterdashError, InputError
 from clusterdash.rendezvous import machine
@@ -91,11 +91,10 @@ def _needed_host(snapshot: Snapshot, now: Now) -> events.WaitingForFirstHost | N
     if why and since is not None and (_all_tried(snapshot) or state.home_host in state.dead):
         return wait(state.home_host, why, since)
     for name, health in seen.health.items() if snapshot.store else ():
-        is_dead = health == "dead"
-        since = seen.timers.get(("dead" if is_dead else "missing", name))
+        since, is_dead = silent_since(snapshot, name), health == "dead"
         if since is None or name in snapshot.hosts or health == "vouched idle" or (is_dead and seen.replaceable):
             continue
-        return wait(name, "It does not answer, and cannot be replaced", since - job.heartbeat_timeout * is_dead)
+        return wait(name, "It does not answer, and cannot be replaced", since)
     return None
 
 

@@ -109,6 +109,14 @@ def show(snapshot: Snapshot, now: Now) -> Actions:
             yield Record(fresh)
 
 
+def silent_since(snapshot: Snapshot, name: str) -> float | None:
+    """From when --host-timeout counts. A host is dead only after it has been silent for a heartbeat timeout."""
+    seen = snapshot.memory.observation
+    is_dead = seen.health.get(name) == "dead"
+    since = seen.timers.get(("dead" if is_dead else "missing", name))
+    return None if since is None else since - snapshot.run.job.heartbeat_timeout * is_dead
+
+
 def _suspect(snapshot: Snapshot, name: str, now: Now) -> events.HostChanged:
     job, seen, silence = snapshot.run.job, snapshot.memory.observation, snapshot.contacts[name].silence
     health = seen.health.get(name)
@@ -121,11 +129,8 @@ def _suspect(snapshot: Snapshot, name: str, now: Now) -> events.HostChanged:
         detail = f"it is replaced after {limit:.0f} s"
     else:
         limit, detail = job.host_timeout, f"waiting up to {job.host_timeout:g} s (--host-timeout)"
-    if health == "doubtful":
-        waited = min(silence, job.heartbeat_timeout)
-    else:
-        waited = now.awake - seen.timers.get(("dead" if health == "dead" else "missing", name), now.awake)
-        waited += job.heartbeat_timeout * (health == "dead")
+    since = silent_since(snapshot, name)
+    waited = min(silence, job.heartbeat_timeout) if health == "doubtful" else 0 if since is None else now.awake - since
     paused = fenced and silence >= job.heartbeat_timeout * peers.FENCE_SHARE
     return events.HostChanged(name, "suspect", detail, paused, round(now.wall + limit - waited, 1))
 

@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 from textual.widget import Widget
 
+from clusterdash.errors import NOT_ELASTIC
 from clusterdash.runs.client.control import Control
 from clusterdash.tui import keys
 from clusterdash.tui.base import dashboard
@@ -266,7 +267,7 @@ class RunScreen(Screen[None]):
 
     def _can_scale(self) -> bool:
         if not self.feed.state.job.elastic:
-            dashboard(self).say("This run's hosts are fixed. To scale a run, launch it with --nnodes MIN:MAX.")
+            dashboard(self).say(NOT_ELASTIC[0].upper() + NOT_ELASTIC[1:])
         return self.feed.state.job.elastic
 
     def action_run_again(self) -> None:
