@@ -134,6 +134,11 @@ class TestEachRuntime:
         said = site.run("--image", "localhost:1/absent", "true", status=1).stderr
         assert said.count("node[1-2]: it lacks the image localhost:1/absent") == 1
 
+    def test_podman_is_told_to_name_the_registry(self, site):
+        if site.runtime == "docker":
+            pytest.skip("Docker has a default registry")
+        assert "such as docker.io/team/absent" in site.run("--image", "team/absent", "true", status=1).stderr
+
     def test_an_image_without_python_is_named(self, site):
         said = site.run("--image", "lab/base:1", "true", status=1).stderr
         assert "node[1-2]: the image lab/base:1 has no Python" in said

@@ -92,6 +92,7 @@ def test_failed_logins_are_all_explained_with_no_prompt(lab, user):
         "node2: the login was refused",
         "node3: its host key is not known",
         "node4: its host key has changed",
+        "ssh-keygen -R node4",
         "nowhere: its name is not known",
         "10.77.1.1: the connection was refused",
     ):
