@@ -49,8 +49,14 @@ def way_to_run(job: Job, inside: Inside | None) -> Way:
 
 
 def check(job: Job, host: PlacedHost) -> None:
-    """Refuses a command whose copies would each start a job of their own."""
-    inside = host.inside
+    """Refuses a command whose copies would each start a job of their own, or that a restart might harm."""
+    inside, asks = host.inside, job.max_restarts and not job.restart_from
+    if inside and "unsure" in inside["restarts"].values() and way_to_run(job, inside) == "wrapper" and asks:
+        raise InputError(
+            f"{inside['where'] or 'the command'}: this script looks for a checkpoint, but it also deletes files or "
+            "makes a new folder name, so the wrong kind of restart could lose your work",
+            "Add --restart-from top to run the script again, or --restart-from ranks to keep the same arguments",
+        )
     if not inside or not inside["launcher"] or job.per_host or way_to_run(job, inside) == "wrapper":
         return
     if _has_other_hosts(job) or _wants_several(job, host) or (host.size > 1 and not adopts(job)):
@@ -67,7 +73,8 @@ def explain(job: Job, inside: Inside | None) -> str:
     way, launcher = way_to_run(job, inside), inside["launcher"] if inside else ""
     if way == "wrapper" and inside:
         where = f" ({inside['where']})" if inside["where"] else ""
-        restart = "runs the command from the top" if _begins_again(inside, 0) else "starts only those ranks again"
+        from_top = (job.restart_from or inside["restarts"][""]).startswith("top")
+        restart = "runs the command from the top" if from_top else "starts only those ranks again"
         how = f"the command runs once per host, and the ranks of its {launcher}{where} form one job"
         return f"{how}. A restart {restart}"
     if way == "per host":
@@ -119,7 +126,7 @@ def may_keep(job: Job, placement: Placement, kept: Mapping[str, KeptWrapper | No
     A new host's wrapper can catch up only with their first call: the script may decide afresh which others it makes.
     """
     inside, waiting = _inside(placement), {name: one for name, one in kept.items() if one}
-    if not waiting or any(one["seeks_checkpoint"] or _begins_again(inside, one["passed"]) for one in waiting.values()):
+    if not waiting or any(_begins_again(job, inside, one) for one in waiting.values()):
         return False
     if job.per_host or (inside and inside["reads_place"]):
         places = {host.label: (str(len(placement.hosts)), str(at)) for at, host in enumerate(placement.hosts)}
@@ -146,9 +153,10 @@ def launcher_order(job: Job, placement: Placement, way: Way, keep: bool) -> orde
     }
 
 
-def _begins_again(inside: Inside | None, passed: int) -> bool:
-    """Finished stages are repeated only for a script that plainly looks for its checkpoint."""
-    return inside is not None and (inside["seeks_checkpoint"] or (inside["follows_files"] and not passed))
+def _begins_again(job: Job, inside: Inside | None, kept: KeptWrapper) -> bool:
+    restarts = inside["restarts"] if inside else {"": "ranks"}
+    restart = job.restart_from or ("top" if kept["seeks_checkpoint"] else restarts.get(kept["program"], restarts[""]))
+    return restart == "top" or (restart == "top in the first stage" and not kept["passed"])
 
 
 def _inside(placement: Placement) -> Inside | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 import os
 import sys
 
@@ -11,7 +12,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_COLLECTIVES = ("allreduce", "reduce", "bcast", "gather", "allgather", "scatter", "alltoall")
+_COLLECTIVES = ("allreduce", "reduce", "bcast", "gather", "allgather", "scatter", "alltoall", "scan", "barrier")
+_OTHER_WAYS = (
+    *('"RANK"', "'RANK'", "init_process_group", "torch.distributed", "import distributed", "jax.distributed"),
+    *("horovod", "deepspeed", "accelerate", "lightning", "Trainer"),
+)
 
 
 def jax(module: Any) -> None:
@@ -53,23 +58,46 @@ def horovod(module: Any) -> None:
 
 
 def mpi4py(module: Any) -> None:
-    """Lightning and others import it only to look, so it takes a collective to show that the program needs it."""
+    """Lightning and others import it only to look. A collective call shows that the program needs it.
 
-    def guarded(name: str) -> Callable[..., Any]:
-        def collective(self: Any, *args: Any, **options: Any) -> Any:
-            if module.COMM_WORLD.size == 1 and not _has_other_group():
+    So does a question for the rank from a file that has such calls, since it may skip them when it is alone.
+    """
+    plain, alone = module.Intracomm, module.COMM_WORLD
+
+    def guarded(name: str, is_question: bool = False) -> Callable[..., Any]:
+        def method(self: Any, *args: Any, **options: Any) -> Any:
+            needs_mpi = not is_question or _sends_only_by_mpi(sys._getframe(1).f_code.co_filename)
+            if needs_mpi and alone.size == 1 and not _has_other_group():
                 _refuse("an mpi4py", "mpi")
-            return getattr(module.Intracomm, name)(self, *args, **options)
+            return getattr(plain, name)(self, *args, **options)
 
-        return collective
+        return method
 
     if _is_one_of_several():
-        spellings = ("{}", "{}v", "I{}", "I{}v")
-        on_buffers = (form.format(name).capitalize() for name in _COLLECTIVES for form in spellings)
-        methods = {name: guarded(name) for name in (*_COLLECTIVES, *on_buffers) if hasattr(module.Intracomm, name)}
+        on_buffers = (form.format(name).capitalize() for name in _COLLECTIVES for form in ("{}", "{}v", "I{}", "I{}v"))
+        names = (name for name in (*_COLLECTIVES, *on_buffers, "Split") if hasattr(plain, name))
+        members: dict[str, object] = {name: guarded(name) for name in names}
+        for name in ("rank", "size"):
+            members.update({f"Get_{name}": (ask := guarded(f"Get_{name}", is_question=True)), name: property(ask)})
+        members["__reduce__"] = lambda self: "COMM_WORLD" if self is module.COMM_WORLD else plain.__reduce__(self)
         # Its class is compiled, and cannot be changed.
-        world = type("Intracomm", (module.Intracomm,), {**methods, "__module__": module.__name__})
-        module.COMM_WORLD = world(module.COMM_WORLD)
+        module.COMM_WORLD = type("Intracomm", (plain,), {**members, "__module__": module.__name__})(alone)
+
+
+def has_other_way(source: str) -> bool:
+    """Whether this Python code finds the other ranks by torch's variables."""
+    found = [word for word in _OTHER_WAYS if word in source]
+    return any(word in line.partition("#")[0] for word in found for line in source.splitlines())
+
+
+def sends_by_mpi(source: str) -> bool:
+    return any(f".{name}(" in source.lower() for name in (*_COLLECTIVES, "send"))
+
+
+@functools.cache
+def _sends_only_by_mpi(path: str) -> bool:
+    source = "".join(linecache.getlines(path))
+    return sends_by_mpi(source) and not has_other_way(source)
 
 
 def _has_other_group() -> bool:

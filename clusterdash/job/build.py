@@ -16,6 +16,10 @@ from clusterdash.job.shape import shape
 from clusterdash.system import scripts
 from clusterdash.text import count
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from clusterdash.protocol.facts import Inside
+
 DEFAULT_JOB_FILE = "clusterdash.yaml"
 UNATTENDED_TIMEOUT = 60.0  # where nobody would come back for the job
 
@@ -79,10 +83,10 @@ def build_job(
     cwd, here = settings.get("cwd", "."), _current_directory(environ)
     cwd = cwd if cwd.startswith(("~", "/")) else os.path.normpath(os.path.join(here, cwd))
     words = [] if "start_method" in fields else ["python"] * fields["use_python"] + list(command)
-    inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""), "backend" not in fields)
-    fitting = mlx_backend() if inside["mlx"] else "mpi" if inside["mpi"] else "torch"
+    inside = scripts.read(words, os.path.expanduser(cwd), environ.get("PATH", ""))
     fields["backend_given"] = "backend" in fields
-    fields.setdefault("backend", settings.get("default_backend", fitting))
+    if "backend" not in fields:
+        fields["backend"] = settings.get("default_backend") or _fitting_backend(inside, cwd, say)
     env = environment.resolve(variables, environ)
     for name in ("MASTER_ADDR", "MASTER_PORT"):
         if name in env:
@@ -176,6 +180,18 @@ def _current_directory(environ: Mapping[str, str]) -> str:
             return os.getcwd()
         except FileNotFoundError:
             raise InputError("the current directory has been deleted. Change to one that exists.") from None
+
+
+def _fitting_backend(inside: Inside, cwd: str, say: Callable[[str], object]) -> str:
+    from clusterdash.job.mpi_programs import needs_mpi
+
+    if inside["mlx"]:
+        return mlx_backend()
+    uses_mpi = inside["mpi"] or any(needs_mpi(path, os.path.expanduser(cwd)) for path in inside["programs"])
+    if uses_mpi and not inside["launcher"]:
+        say("this program uses mpi4py, so it gets --backend mpi")
+        return "mpi"
+    return "torch"
 
 
 def _interpreter(settings: Settings, environ: Mapping[str, str]) -> str:

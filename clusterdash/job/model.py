@@ -41,6 +41,7 @@ class Job(NamedTuple):
     stdin: Sequence[int] | None = None  # None: every rank
     max_restarts: int = 0
     restarts_given: bool = False
+    restart_from: str | None = None  # for a wrapper: "top" or "ranks". None: as reading it suggests
     grace: float = 30.0
     connect_timeout: float = 30.0
     host_timeout: float = 600.0

@@ -118,6 +118,7 @@ GROUPS = {
         ),
         switch("per-host", "run the command once per host, with NNODES, NODE_RANK and MASTER_ADDR"),
         switch("per-rank", "run it once per rank, even if it seems to hold a launcher"),
+        Option("restart-from", "top|ranks", values.one_of("top", "ranks"), "what restarts in a script with a launcher"),
         Option("grace", "S", values.seconds, "time from SIGTERM to SIGKILL (default 30)"),
         Option("hang-timeout", "S", values.seconds, "fail a job in which no rank prints for this long"),
         Option("notify", "URL|COMMAND", values.text, "send a message at the end, a restart, a stall or a NaN"),

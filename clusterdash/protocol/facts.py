@@ -56,6 +56,10 @@ class Gpus(TypedDict):
     driver_failed: bool
 
 
+# What a restart of a wrapper runs again. Unsure: it seeks a checkpoint, but it may also delete or rename its outputs.
+Restart = Literal["ranks", "top", "top in the first stage", "unsure"]
+
+
 class Inside(TypedDict):
     """What reading the job's command tells."""
 
@@ -65,10 +69,10 @@ class Inside(TypedDict):
     reads_place: bool  # it reads NNODES, NODE_RANK or the like, and so is written to run once per host
     counts_nodes: bool  # by RANK and WORLD_SIZE, as under Kubeflow
     reads_pet: bool
-    seeks_checkpoint: bool  # and so may give its launcher other arguments after a restart
-    follows_files: bool  # its launcher's call depends on some file, and to run it again would lose nothing
+    restarts: dict[str, Restart]  # by the program that its launcher runs; "" for any other
     mlx: bool
-    mpi: bool  # its ranks find each other through mpi4py alone
+    mpi: bool  # it is one of mpi4py's own modules
+    programs: list[str]  # the paths of the Python scripts in it
 
 
 class Paths(TypedDict):
@@ -89,6 +93,7 @@ class KeptWrapper(TypedDict):
     passed: int  # launcher calls before that one
     nnodes: str | None  # as it was told when it began
     node_rank: str | None
+    program: str  # that its launcher runs
     seeks_checkpoint: bool  # by a script that reading the command did not reach
 
 

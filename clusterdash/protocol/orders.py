@@ -245,7 +245,8 @@ class SyncPlan(TypedDict):
     root: str  # the user's directory
     identity: str
     parent_identity: str
-    may_install: bool  # packages, into an environment that another run may be using
+    installs: bool  # packages, as far as reading its commands shows
+    may_install: bool  # it runs more than a Python program
     data: bytes  # the manifest's `files` and `left_out`, as compressed JSON
 
 
@@ -257,6 +258,7 @@ class ListOutputs(TypedDict):
     shared: bool
     paths: Sequence[str]  # none: all that runs wrote
     most: int | None  # files in one folder, above which it is skipped
+    duration: float | None  # of the run, once it has ended. For a host whose agent did not live to note the end
     search: bool  # the user's folders that the run did not watch, for files that were written while it ran
     offset: int  # goes on with the last listing
 

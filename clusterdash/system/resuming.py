@@ -1,39 +1,50 @@
 """Whether a wrapper script chooses a checkpoint for its ranks, so that a restart must run it from the top.
 
-We follow what the script learns from files, through its variables and conditions, to the call of its launcher.
+We follow what the script learns from files, through its variables and conditions, to each call of a launcher.
 """
 
 from __future__ import annotations
 
+import os
 import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
-# Besides variables and conditions, these are the nodes of the graph.
-_FILES, _NAMED_FILES, _NEW_NAME, _CALL, _OTHER_CALL = "<files>", "<checkpoint>", "<new name>", "<call>", "<other>"
+    from clusterdash.protocol.facts import Restart
 
-_WEIGHTS = r"\.(pt|pth|ckpt|safetensors|npz)\b"
-_CHECKPOINT = rf"(?i)ckpt|checkpoint|latest|resume|snapshot|{_WEIGHTS}"
-_SETS_RESUME = r"(?i)(^|\s)\w+\+?=.{0,2}(--)?resume"
-_PYTHON_LOOKS = r"\b(r?glob|listdir|scandir|iterdir|exists|is_?file|is_?dir|\w*last_checkpoint)\("
-_READERS = (
-    r"(ls|find|cat|stat|compgen|grep|jq|head|tail|aws|gsutil|bash|sh|\S+\.(sh|py)) |readlink (?![^)]*(\$\{?0|SOURCE))"
-    rf"|\S*python[\d.]* (?!-c)|\S*python[\d.]* -c .*({_PYTHON_LOOKS}|open\()"
+# The graph's nodes are variables, statements, and these.
+_FILES, _CHECKPOINT, _NEW_NAME = "<files>", "<checkpoint>", "<new name>"
+_SURROUNDINGS = "<surroundings>"  # exported variables, the directory, and files of settings
+
+_SAYS_CHECKPOINT = (
+    r"(?i)ckpt|checkpoint|latest|resum|--load\b|--continue|\bls -\w*t|(step|epoch|iter)_\*|\.(pth?|safetensors|npz)\b"
 )
+_PYTHON_LOOKS = r"\b(r?glob|listdir|scandir|iterdir|exists|is_?file|is_?dir|\w*(last|latest)_?(checkpoint|ckpt)\w*)\b"
 _TESTS_FILE = (
     r"(\[|\btest|!|&&|\|\||-[ao]) -[defsrLh] |^(ls|compgen|grep) |\bread .*< "
-    r"|(\bfor \w+ in |=\( *)[^\s()]*\*"  # a glob
+    r"|^(el)?if (! )?(?!\[|test |command |true)\w"  # a program, which may look at any file
+    r"|(\bfor \w+ in |=\( *|\( *(echo|printf \S+) )[^\s()]*\*"  # a glob
 )
-_USES_RESULT = r"(\$\(|<\(|`|\b(if|elif|while|until)( !)? ) *"
-_MAKES_NAME = r"(\$\(|`) *(date|mktemp|uuidgen)\b|\$\{?RANDOM|\$\$"
-_LOG_FILE = r"(\btee( -a)?|>) *(\$\([^)]*\)|\S)+"
-# Variables that say where ranks run or what they may use. No checkpoint is chosen through them.
+_SUBSTITUTION = r"(?:[$<]\((?!\()|(?<=[=\s\"])`)\s*(?:cd [^&;]*(?:&&|;) *)?(?:\w+=\S+ )?(?:/\S*/)?(?=(.{0,300}))"
+_READS_NO_FILE = (
+    r"(dirname|basename|pwd|cd|nproc|hostname|nvidia-smi|scontrol|date|which|command|whoami|id|uname|git|expr|seq|shuf"
+    r"|echo|printf|conda|mktemp|uuidgen|openssl|wc|ip|getent)\b|(readlink|realpath) [^)]*(\$\{?0|SOURCE|\.\.)"
+    rf"|\S*python[\d.]* -c (?!.*({_PYTHON_LOOKS}|open\())|[^)]*(/dev/(?!null)|/proc/)"
+)
+_MAKES_NAME = (
+    r"[(`/ ](date|uuidgen|mktemp -d|openssl rand)\b|\$\{?(RANDOM|EPOCH)|\$\$|\)T\b|/urandom|/random/uuid"
+    r"|\bls (?!/dev)[^|]*\| *wc |^while \[+ -[de] "  # a folder's next number
+)
+_LABEL = r"(\btee( -a)?|>|--(run.?name|wandb\S*|master.port|rdzv.id)=?) *(\$\(+[^)]*\)|\S)+"  # such as a log's name
+# Variables that say where ranks run or what they may use. No checkpoint or folder is chosen through them.
 _SETTING = (
-    r"(?i)addr|(^|_)port|gpu|proc_|nproc|node|host|rank|world|device|cuda|nccl|python"
+    r"(?i)addr|(^|_)(n|num)?(port|gpu|proc|node|host|rank|world|device|cuda|nccl|wandb|python)"
     r"|(token|key|home)$|^(ld_\w+_)?path$"
 )
+_CHANGES_SETTINGS = r"(^|[\s;&|])(cd|sed|ln|yq|envsubst) |\x00|> *\S+\.(ya?ml|json|toml)\b"
+_DISPOSABLE = r"(?i)tmp|cache|/dev/|(\b|_)log|\.lock|build|egg|wandb|tensorboard"
 _UTILITIES = ("echo", "printf", "cd", "mkdir", "rm", "cp", "mv", "ln", "tee", "source", ".", "set", "[", "[[", "test")
 _KEYWORDS = ("then", "else", "do", "{", "!")
 
@@ -43,84 +54,100 @@ class Resuming:
 
     def __init__(self) -> None:
         self._sources: dict[str, set[str]] = {}  # by node: those that its value depends on
-        self._blocks: list[str] = []  # the conditions that we are inside
-        self._statement: set[str] = set()  # all that the current one depends on
-        self._deletions: list[set[str]] = []  # each with its conditions
-        self._deletions_before_call: int | None = None
+        self._node = ""  # of the current statement
+        self._words: list[str] = []
+        self._blocks: list[str] = []  # the conditions that it is inside
+        self._calls: dict[str, list[_Call]] = {}  # by the program that the ranks run
+        self._other_calls: list[_Call] = []  # of programs that may have a launcher inside
+        self._deletions: list[tuple[list[str], set[str]]] = []  # paths, and conditions
         self._functions: set[str] = set()
-        self._names_checkpoint = False
 
     def shell(self, text: str) -> None:
         """Before a script's statements."""
-        self._functions.update(re.findall(r"(?m)^\s*(?:function +(?=\w)|(?=[\w-]+ *\(\)))([\w-]+)", text))
+        self._functions.update(re.findall(r"(?m)^[ \t]*(?:function +(?=\w)|(?=[\w-]+ *\(\)))([\w-]+)", text))
 
     def statement(self, text: str, commands: Sequence[Sequence[str]], values: str) -> None:
         """`values` are those of the variables in it."""
-        own = self._used_by(re.sub(_LOG_FILE, "", text), values)
-        self._names_checkpoint |= _NAMED_FILES in own or bool(re.search(_SETS_RESUME, text))
-        node = f"<{len(self._sources)}>"
-        self._sources[node] = own
-        self._statement = {node, *self._blocks}
+        self._node = self._add_statement(_used_by(re.sub(_LABEL, "", text), values))
+        self._words = [word for words in commands for word in words]
         for words in commands:
-            self._command([word for word in words if word not in _KEYWORDS] or [":"], node, values)
+            self._command([word for word in words if word not in _KEYWORDS] or [":"], text, values)
+        if re.search(_CHANGES_SETTINGS, text) or ("cp" in self._words and self._is_about_checkpoint()):
+            self._add(_SURROUNDINGS, [self._node, *self._blocks * self._is_about_checkpoint()])
 
     def python(self, text: str) -> None:
-        """A Python script that calls a launcher. Its flow is not followed."""
-        lines = "\n".join(line for line in text.splitlines() if re.search(_PYTHON_LOOKS, line))
-        if lines:
-            self._add(_CALL, [_FILES, *[_NAMED_FILES] * bool(re.search(_CHECKPOINT, lines))])
-        if re.search(r"\b(now|strftime|uuid4|mkdtemp)\(", text):
-            self._add(_CALL, [_NEW_NAME])
-        self._deletions += [set()] * ("rmtree(" in text)
-        self.launcher()
+        """Before the calls of a Python script. We judge it by its lines, and follow no variable."""
+        found = set()
+        for line in map(str.strip, text.splitlines()):
+            if line.startswith(("#", "import ", "from ", "assert ", "if not ")):
+                continue
+            if re.search(r"\b(now|strftime|uuid4|mkdtemp)\(|^while .*exists", line):
+                found.update([_NEW_NAME] * (not re.search(r"(?i)(\b|_)log|print", line)))
+            elif re.search(rf"{_PYTHON_LOOKS}\(|open\(.*\.read", line):
+                found.update([_FILES, *[_CHECKPOINT] * bool(re.search(_SAYS_CHECKPOINT, line))])
+            if re.search(r"rmtree\(|[\"']rm\b", line):
+                self._deletions.append((["outputs"], set()))
+        self._node = self._add_statement(found | {self._node})
+        self._other_calls.append(self._call(blocks=[]))
 
-    def launcher(self) -> None:
+    def launcher(self, arguments: Sequence[str]) -> None:
         """The current statement calls one."""
-        self._add(_CALL, self._statement)
-        self._deletions_before_call = len(self._deletions)
+        program = next((os.path.basename(word) for word in arguments if word.endswith(".py")), "")
+        self._calls.setdefault(program, []).append(self._call(list(self._blocks)))
 
-    def verdict(self) -> tuple[bool, bool]:
-        """Whether it seeks a checkpoint, and whether its call depends on any file.
+    def restarts(self) -> dict[str, Restart]:
+        """By program. The empty name stands for any other."""
+        found = {program: self._restart(calls) for program, calls in self._calls.items()}
+        return {"": [*found.values(), self._restart(self._other_calls)][0], **found}
 
-        A script that would delete its outputs, or choose a new name for them, needs strong evidence.
-        """
-        was_found = self._deletions_before_call is not None
-        causes = self._behind([_CALL] if was_found else [_CALL, _OTHER_CALL])
-        deletions = self._deletions[: self._deletions_before_call]
-        is_harmless = _NEW_NAME not in causes and all(_FILES in self._behind(one & causes) for one in deletions)
-        follows_files = _FILES in causes
-        seeks = _NAMED_FILES in causes or (self._names_checkpoint and (follows_files or is_harmless))
-        return seeks, follows_files and is_harmless
+    def _restart(self, calls: Sequence[_Call]) -> Restart:
+        # A condition matters only if it chooses between calls.
+        nodes = [node for call in calls for node in (*call.nodes, *call.blocks * (len(calls) > 1))]
+        causes, words = self._behind(nodes), {word for call in calls for word in call.words}
+        if _FILES not in causes:
+            return "ranks"
+        deletes = any(
+            not re.search(_DISPOSABLE, path) or path in words
+            for paths, conditions in self._deletions[: max(call.deletions for call in calls)]
+            for path in paths
+            if _FILES not in self._behind(conditions & causes)  # else it does so only if there is nothing to resume
+        )
+        seeks_checkpoint = _CHECKPOINT in causes or any(re.search(r"(?i)resum|^--load$", word) for word in words)
+        if deletes or _NEW_NAME in causes:
+            return "unsure" if seeks_checkpoint else "ranks"
+        return "top" if seeks_checkpoint else "top in the first stage"
 
-    def _used_by(self, text: str, values: str) -> set[str]:
-        used = {"@" if name in "@*" or name.isdigit() else name for name in re.findall(r"\$\{?#?(\w+|[@*])", text)}
-        readers = "|".join([_READERS, "<", *(rf"{name}\b" for name in self._functions)])
-        if re.search(f"{_TESTS_FILE}|{_USES_RESULT}({readers})", text):
-            is_named = re.search(_CHECKPOINT, text) or re.search(_WEIGHTS, values)
-            used.update([_FILES, *[_NAMED_FILES] * bool(is_named)])
-        return used | ({_NEW_NAME} if re.search(_MAKES_NAME, text) else set())
+    def _call(self, blocks: list[str]) -> _Call:
+        surroundings = self._sources.get(_SURROUNDINGS, ())
+        return _Call([self._node, *surroundings], blocks, self._words, len(self._deletions))
 
-    def _command(self, words: list[str], node: str, values: str) -> None:
-        first = words[0]
+    def _command(self, words: list[str], text: str, values: str) -> None:
+        first, node = words[0], self._node
         if first in ("if", "for", "while", "until", "case"):
             self._blocks.append(node)
         elif first == "elif" and self._blocks:
             self._add(self._blocks[-1], [node])
         elif first in ("fi", "done", "esac") and self._blocks:
             self._add(self._blocks.pop(), [node])  # as in `done < list`
-        names = [found[1] for word in words if (found := re.match(r"(\w+)\+?=", word))]
-        names = names if first in ("export", "local", "declare", "readonly") or "=" in first else []
-        if first in ("for", "read", "export", "mapfile", "readarray"):
-            names += [word for word in words[1 : 2 if first == "for" else None] if word.isidentifier()]
-        for name in (name for name in names if not re.search(_SETTING, name)):
-            self._add(name, self._statement)
-            self._add(_CALL, [name] * (first == "export"))
-        if first in (*self._functions, "set", "bash", "sh") or first.endswith(".sh"):
-            self._add("@", self._statement)
-        if _deletes_outputs(words, values):
-            self._deletions.append(self._statement)
-        elif len(words) > 1 and not names and first not in _UTILITIES and self._blocks[-1:] != [node]:
-            self._add(_OTHER_CALL, self._statement if self._sources[node].isdisjoint([_FILES]) else ())
+        names = _assigned(words)
+        for name in names:
+            if not re.search(_SETTING, name) or _CHECKPOINT in self._sources[node]:
+                self._add(name, [node, *self._blocks])
+                self._add(_SURROUNDINGS, [name] * (first == "export"))
+        if first in self._functions or first in ("set", "bash", "sh") or first.endswith(".sh"):
+            self._add("@", [node, *self._blocks])
+        if paths := _deleted(words, text, values):
+            self._deletions.append((paths, {node, *self._blocks}))
+        elif len(words) > 1 and not names and first not in _UTILITIES and _FILES not in self._sources[node]:
+            self._other_calls.append(self._call(blocks=[]))
+
+    def _is_about_checkpoint(self) -> bool:
+        return any(self._sources[node] >= {_FILES, _CHECKPOINT} for node in (self._node, *self._blocks))
+
+    def _add_statement(self, sources: set[str]) -> str:
+        node = f"<{len(self._sources)}>"
+        self._sources[node] = sources
+        return node
 
     def _add(self, node: str, sources: Iterable[str]) -> None:
         self._sources.setdefault(node, set()).update(sources)
@@ -134,9 +161,40 @@ class Resuming:
         return found
 
 
-def _deletes_outputs(words: Sequence[str], values: str) -> bool:
-    if words[0] not in ("rm", "mv") and "-delete" not in words:
-        return False
-    paths = [word for word in words[1:] if not re.search(r"(?i)^-|tmp|cache|/dev/|(\b|_)log|\.lock|build|egg", word)]
-    takes_folders = words[0] != "rm" or any(re.match(r"-\w*[rR]|--recursive", word) for word in words)
-    return bool(paths) and (takes_folders or bool(re.search(rf"{_CHECKPOINT}|\*", " ".join([*paths, values]))))
+class _Call:
+    def __init__(self, nodes: list[str], blocks: list[str], words: list[str], deletions: int) -> None:
+        self.nodes, self.blocks, self.words = nodes, blocks, words
+        self.deletions = deletions  # how many come before it
+
+
+def _used_by(text: str, values: str) -> set[str]:
+    used = {"@" if name in "@*" or name.isdigit() else name for name in re.findall(r"[$\0]\{?#?(\w+|[@*])", text)}
+    if re.search(_MAKES_NAME, text):
+        used.add(_NEW_NAME)
+    commands = re.findall(_SUBSTITUTION, text, re.DOTALL)
+    if re.search(_TESTS_FILE, text) or any(not re.match(_READS_NO_FILE, command) for command in commands):
+        used.update([_FILES, *[_CHECKPOINT] * bool(re.search(_SAYS_CHECKPOINT, f"{text} {values}"))])
+    return used
+
+
+def _assigned(words: Sequence[str]) -> list[str]:
+    first = words[0]
+    names = re.findall(r"\$\{(\w+):?=", " ".join(words))
+    if first in ("export", "local", "declare", "readonly") or "=" in first:
+        names += [found[1] for word in words if (found := re.match(r"(\w+)\+?=", word))]
+    if first in ("for", "read", "export", "mapfile", "readarray") or list(words[:2]) == ["printf", "-v"]:
+        names += [word for word in words[1 : 2 if first == "for" else None] if word.isidentifier()]
+    return names
+
+
+def _deleted(words: Sequence[str], text: str, values: str) -> list[str]:
+    """The paths, if they may hold checkpoints."""
+    first, paths = os.path.basename(words[0]), [word for word in words[1:] if not word.startswith("-")]
+    if first in ("make", "git"):
+        return paths * ("clean" in words)
+    if first in ("find", "xargs"):
+        keeps_the_newest = re.search(r"tail -n \+|head -n -", text)
+        return [text] if {"rm", "-delete"} & set(words) and not keeps_the_newest else []
+    takes_folders = first == "mv" or any(re.match(r"-\w*[rR]|--recursive", word) for word in words)
+    is_checkpoint = re.search(rf"{_SAYS_CHECKPOINT}|\*", " ".join([*paths, values])) if first == "rm" else None
+    return paths if first in ("rm", "mv") and (takes_folders or is_checkpoint) else []

@@ -31,23 +31,21 @@ _RUNNERS = ("env", "exec", "eval", "time", "nohup", "nice", "timeout", "stdbuf",
 _ENVIRONMENTS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")  # with `run`
 _NAMING_OPTIONS = ("-n", "--name", "-e", "--environment", "--with", "--extra", "--group", "-p", "--python", "-o", "-u")
 _NODE_VARIABLES = r"(?:PET_)?(?:NNODES|NODE_RANK)|RANK|WORLD_SIZE|LOCAL_RANK"
-_OTHER_GROUPS = ("init_process_group", "horovod", "deepspeed", "accelerate", "lightning", "Trainer", "jax.distributed")
-_HEREDOC = r"(?ms)<<-? *['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$"
+_HEREDOC = r"(?ms)<<-? *['\"]?([A-Za-z_]\w+)['\"]?([^\n]*)\n(.*?)^[ \t]*\1$"
 _BRACES = r"\$\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"  # a default may hold other variables
+_INSTALLS = r"\b(uv (run|sync|add|pip|venv)|(pip3?|poetry|pdm|pipenv|conda|(micro)?mamba) (install|sync|env update))\b"
 _TOKEN = rf"""#.*|[\n;&|()`]|(?:{_BRACES}|\$\([^()\n]*\)(?=/)|"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`'"\\])+"""
-_MAX_SIZE, _MAX_DEPTH, _MAX_STEPS, _MAX_MODULES = 1 << 20, 8, 50_000, 60
+_MAX_SIZE, _MAX_DEPTH, _MAX_STEPS = 1 << 20, 8, 50_000
 
 
-def read(command: Sequence[str], cwd: str, search_path: str, with_modules: bool = False) -> Inside:
-    """`with_modules` looks for mpi4py in the project's modules too, which takes longer."""
-    reader = _Reader(cwd, search_path, with_modules)
+def read(command: Sequence[str], cwd: str, search_path: str) -> Inside:
+    reader = _Reader(cwd, search_path)
     reader.command(list(command), "", 0)
     reads = reader.reads - reader.derived
     counts_nodes = {"RANK", "WORLD_SIZE"} <= reads and "LOCAL_RANK" not in reads and bool(reader.launchers)
     by_name = any(name.endswith(("NNODES", "NODE_RANK")) for name in reads)
     adopted = [name for name in reader.launchers if name in ADOPTED]
     launcher = next(iter(adopted or reader.launchers), "")
-    seeks_checkpoint, follows_files = reader.resuming.verdict()
     return {
         "launcher": launcher,
         "where": reader.launchers.get(launcher, ""),
@@ -55,11 +53,17 @@ def read(command: Sequence[str], cwd: str, search_path: str, with_modules: bool 
         "reads_place": counts_nodes or (by_name and (bool(launcher) or reads.isdisjoint({"RANK", "LOCAL_RANK"}))),
         "counts_nodes": counts_nodes,
         "reads_pet": any(name.startswith("PET_") for name in reads),
-        "seeks_checkpoint": seeks_checkpoint,
-        "follows_files": follows_files,
+        "restarts": reader.resuming.restarts(),
         "mlx": reader.imports - {"mpi4py"} == {"mlx"},
-        "mpi": "mpi4py" in reader.imports and "mlx" not in reader.imports and not launcher,
+        "mpi": "mpi4py" in reader.imports,
+        "programs": reader.programs,
     }
+
+
+def installs_packages(command: Sequence[str], cwd: str) -> bool:
+    reader = _Reader(cwd, "")
+    reader.command(list(command), "", 0)
+    return reader.installs
 
 
 def is_python(program: str) -> bool:
@@ -86,14 +90,15 @@ def instead_of(launcher: str) -> str:
 
 
 class _Reader:
-    def __init__(self, cwd: str, search_path: str, with_modules: bool) -> None:
+    def __init__(self, cwd: str, search_path: str) -> None:
         self.launchers: dict[str, str] = {}  # with the file and line of each
         self.reads: set[str] = set()
         self.derived: set[str] = set()  # variables that a script sets itself
         self.resuming = Resuming()
         self.imports: set[str] = set()
+        self.programs: list[str] = []
+        self.installs = False
         self._directories, self._search_path = [cwd], search_path
-        self._with_modules = with_modules
         self._values: dict[str, list[str]] = {}
         self._seen: set[str] = set()
         self._steps = 0
@@ -109,6 +114,7 @@ class _Reader:
         if not words or depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             return
         program, arguments = os.path.basename(words[0]), words[1:]
+        self.installs |= bool(re.search(_INSTALLS, " ".join(words[:5])))
         if re.fullmatch(r"\$\{\w+\[[@*]\]\}", words[0]):  # an array, whose words were read where it was set
             self.command(arguments, where, depth + 1)
         elif variable := re.fullmatch(r"\$\{?(\w+|[@*])(?::?[-=](.*?))?\}?", words[0]):
@@ -117,7 +123,7 @@ class _Reader:
         elif program in (*ADOPTED, *_FOREIGN, "accelerate-launch"):
             asks_only = arguments[:1] in (["--version"], ["--help"], ["-V"], ["-h"])
             if not asks_only and (program != "accelerate" or arguments[:1] == ["launch"]):
-                self._launcher(program.removesuffix("-launch"), where)
+                self._launcher(program.removesuffix("-launch"), arguments, where)
         elif program in _RUNNERS or (program in _ENVIRONMENTS and "run" in arguments):
             self._runner(
                 arguments[arguments.index("run") + 1 :] if program in _ENVIRONMENTS else arguments, where, depth
@@ -131,9 +137,9 @@ class _Reader:
         elif "/" in words[0] or not depth:
             self._file(words[0], arguments, depth, shell=False)
 
-    def _launcher(self, name: str, where: str) -> None:
+    def _launcher(self, name: str, arguments: list[str], where: str) -> None:
         self.launchers.setdefault(name, where)
-        self.resuming.launcher()
+        self.resuming.launcher(arguments)
 
     def _runner(self, arguments: list[str], where: str, depth: int) -> None:
         for at, word in enumerate(arguments):
@@ -149,7 +155,7 @@ class _Reader:
             if re.fullmatch(r"-\w*c", word) and program in _SHELLS:
                 self._shell(following, where, False, depth + 1)
             elif word == "-m" and following in _MODULES:
-                self._launcher(_MODULES[following], where)
+                self._launcher(_MODULES[following], arguments, where)
             elif word == "-m" and re.match(r"mlx_(lm|vlm)\b", following):
                 self.imports.add("mlx")
             elif word == "-m" and re.match(r"mpi4py\b", following):
@@ -169,13 +175,14 @@ class _Reader:
         if not path or path in self._seen:
             return
         self._seen.add(path)
-        text = _text_of(path)
+        text = text_of(path)
         if shell or name.endswith(".sh") or re.match(r"#!.*sh\b", text):
             self._directories.append(os.path.dirname(path))
             self._values.setdefault("@", []).append(" ".join(arguments))
             self._shell(text, name, True, depth + 1)
         elif name.endswith(".py") or re.match(r"#!.*python", text):
-            self._python(text, name, os.path.dirname(path), depth)
+            self.programs.append(path)
+            self._python(text, name, depth)
 
     def _shell(self, text: str, where: str, numbered: bool, depth: int) -> None:
         self.resuming.shell(text)
@@ -187,11 +194,9 @@ class _Reader:
                 self.reads.update(re.findall(rf"\$\{{?({_NODE_VARIABLES})\b{only_prints}", raw))
                 self.command(words, f"{where}, line {line}" if numbered else where, depth)
 
-    def _python(self, text: str, name: str, folder: str, depth: int) -> None:
+    def _python(self, text: str, name: str, depth: int) -> None:
         if not re.search(r"\bRANK\b", text):  # else it shares out its work by our usual variables
             self.imports.update(re.findall(r"(?m)^[ \t]*(?:lazy +)?(?:import|from) +(mlx|torch)(?:_lm|_vlm)?\b", text))
-            if _needs_mpi(text, [folder, self._directories[0]] * self._with_modules):
-                self.imports.add("mpi4py")
         starts_programs = re.search(r"subprocess\.|os\.(system|exec)|torch\.distributed(\.| import )run", text)
         if not starts_programs or re.search(r"LOCAL_RANK|init_process_group", text):  # that is a rank's own script
             return
@@ -204,7 +209,7 @@ class _Reader:
                 nodes = list(ast.walk(ast.parse(text)))
         except (SyntaxError, ValueError, RecursionError):
             return
-        known = len(self.launchers)
+        self.resuming.python(text)
         for node in nodes:
             where, words = f"{name}, line {getattr(node, 'lineno', 0)}", []
             if isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -221,30 +226,9 @@ class _Reader:
                 words = str(first.value).split() if isinstance(first, ast.Constant) else []
             if not words or os.path.basename(words[0]) not in _FOREIGN:  # in a program, those are seldom the job
                 self.command(words, where, depth + 1)
-        if len(self.launchers) > known:
-            self.resuming.python(text)
 
 
-def _needs_mpi(script: str, folders: Sequence[str]) -> bool:
-    """Whether mpi4py alone connects its ranks. The project's modules count too, if they are always imported."""
-    texts, seen = [script], set[str]()
-    for text in texts:
-        reads_rank = "RANK" in text and re.search(r"\bRANK\b", text)
-        if reads_rank or any(word in text for word in _OTHER_GROUPS) or len(texts) > _MAX_MODULES:
-            return False
-        for package, names in re.findall(r"\n(?:from +\.*([\w.]*) +)?import +\(?([\w., ]*)", "\n" + text):
-            modules = [package, *(f"{package}.{name}" for name in re.findall(r"[\w.]+", names))]
-            places = (f"{folder}/{module.replace('.', '/')}" for folder in folders for module in modules)
-            for path in {place + end for place in places for end in (".py", "/__init__.py")} - seen:
-                seen.add(path)
-                if os.path.isfile(path):
-                    texts.append(_text_of(path))
-    program = "\n".join(texts)
-    is_imported = "mpi4py" in script or re.search(r"\n(from|import) +mpi4py", program)
-    return bool(is_imported) and "COMM_WORLD" in program
-
-
-def _text_of(path: str) -> str:
+def text_of(path: str) -> str:
     """Empty for a binary file, and for one that we may not read."""
     try:
         with open(path, "rb") as file:
@@ -254,9 +238,16 @@ def _text_of(path: str) -> str:
         return ""
 
 
+def _without_body(heredoc: re.Match[str]) -> str:
+    """What the body expands stays for resuming.py, in a form that is not taken for a command's own words."""
+    names = re.findall(r"\$\{?(\w+)", heredoc[3])
+    expanded = "".join(f"\0{name}" for name in names) + "\0/date" * ("$(date" in heredoc[3])
+    return f"{heredoc[2]} {expanded}" + "\n" * heredoc[0].count("\n")
+
+
 def _statements(text: str) -> Iterator[tuple[str, list[tuple[int, list[str], str]]]]:
     """Each with its text, and its simple commands: their line, words, and text as the shell would expand it."""
-    text = re.sub(_HEREDOC, lambda found: found[2] + "\n" * found[0].count("\n"), text.replace("\r\n", "\n"))
+    text = re.sub(_HEREDOC, _without_body, text.replace("\r\n", "\n"))
     text = text.replace("\\\n", " \v")  # still counted as a line
     tokens: list[str] = []
     commands: list[tuple[int, list[str], str]] = []

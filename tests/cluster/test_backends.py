@@ -124,9 +124,13 @@ def test_mpi4py_in_a_module_of_the_project_needs_no_backend_option(user):
     assert user.run(*UNEVEN, user.write("main.py", "from tools import sums")).stdout.count("sum 3") == 3
 
 
-@pytest.mark.parametrize("options", [[], ["--preload", "json"]], ids=["cold", "forked"])
-def test_mpi4py_that_reading_misses_does_not_train_alone(user, options):
-    user.write("sums.py", SUMS)
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [(SUMS, []), (SUMS, ["--preload", "json"]), (SUMS.replace("\n", "\nif MPI.COMM_WORLD.size > 1: "), [])],
+    ids=["cold", "forked", "only with company"],
+)
+def test_mpi4py_that_reading_misses_does_not_train_alone(user, text, options):
+    user.write("sums.py", text)
     done = user.run(*UNEVEN, *options, user.script("__import__('sums')"), status=1)
     assert "Add --backend mpi" in done.stderr and "sum 1" not in done.stdout
 
@@ -137,6 +141,7 @@ def test_ranks_may_use_mpi4py_alone_if_the_user_chose_torch(user):
 
 def test_a_torch_job_may_use_mpi4py_within_each_rank(user):
     text = "from mpi4py import MPI\nimport torch.distributed as dist\nMPI.COMM_WORLD.size\n"
+    text += "import pickle; assert pickle.loads(pickle.dumps(MPI.COMM_WORLD)) is MPI.COMM_WORLD\n"
     script = user.script(f"{text}dist.init_process_group('gloo')\n{SUMS}\ndist.barrier()")
     assert user.run(*UNEVEN, script).stdout.count("sum 1") == 3
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 
@@ -52,11 +53,11 @@ def write_wheel(folder, version):
             wheel.writestr(name, text)
 
 
-def start(user, version, setup=SYNC, *options):
+def start(user, version, setup=SYNC, waits=True):
     user.write("pyproject.toml", f"[project]\nname = 'p'\nversion = '1'\ndependencies = ['library=={version}']")
-    words = "--hosts", "node1,node2", "--sync", "--setup", setup, *options
+    words = "--hosts", "node1,node2", "--sync", "--setup", setup
     client = user.start(*words, user.script(JOB), str(user.signs / str(version)))
-    client.expect("] started", 2)
+    client.expect("] started", 2 * waits)
     return client
 
 
@@ -65,10 +66,11 @@ def assert_keeps(user, client, version):
     assert client.wait() == 0 and client.stdout.count(f"has {version} and {version}") == 2, client.stdout
 
 
-def make_environment(user):
+def make_environment(user, place=".venv"):
     """The first run does that on a host with its own disk."""
     if not str(user.cwd).startswith("/tmp/my project"):
-        user.shell(FRAMEWORK_PYTHON, "-m", "venv", ".venv")
+        user.shell(FRAMEWORK_PYTHON, "-m", "venv", place)
+        user.shell(f"{place}/bin/pip", "install", "--no-index", "-f", "wheels", "library==1")
 
 
 class TestInstalling:
@@ -79,7 +81,7 @@ class TestInstalling:
         third = start(user, 3)
         assert_keeps(user, second, 2)
         assert_keeps(user, third, 3)
-        assert "another run may be using .venv" in second.stderr
+        assert "its own copy of .venv" in second.stderr
 
     def test_a_run_that_installs_nothing_keeps_them_after_the_first_has_ended(self, user):
         make_environment(user)
@@ -100,19 +102,46 @@ class TestInstalling:
         assert_keeps(user, start(user, 2, f"{anew}; {SYNC}"), 2)
         assert_keeps(user, first, 1)
 
+    @pytest.mark.parametrize("user", ["apart"], indirect=True)
+    def test_an_environment_that_another_run_makes_later_is_not_shared(self, user):
+        def after(sign):
+            return f"touch {user.signs}/at-{sign}; until [ -e {user.signs}/{sign} ]; do sleep 0.1; done; {SYNC}"
 
-@pytest.mark.parametrize("python", [[], ["--python", ".venv/bin/python"]], ids=["active", "named"])
+        clients = []
+        for version in (1, 2):
+            clients.append(start(user, version, after(f"make-{version}"), waits=False))
+            wait_for((user.signs / f"at-make-{version}").exists)
+        for version, client in enumerate(clients, 1):
+            (user.signs / f"make-{version}").touch()
+            client.expect("] started", 2)
+            time.sleep(1)  # for a pass between the directories
+        assert_keeps(user, clients[0], 1)
+        assert_keeps(user, clients[1], 2)
+
+
 @pytest.mark.parametrize("user", ["shared"], indirect=True)
-def test_pip_in_the_users_own_environment_installs_into_the_runs_copy(user, python):
-    make_environment(user)
-    env = {"PATH": f"{user.cwd}/.venv/bin:/usr/bin:/bin", "VIRTUAL_ENV": f"{user.cwd}/.venv"}
-    clients = []
-    for version in "12":
-        words = "--sync", "--setup", f"pip install -q --no-index -f wheels library=={version}", *python
-        clients.append(user.start(*words, user.script(JOB), str(user.signs / "go"), env=env))
-        clients[-1].expect("] started")
-    (user.signs / "go").touch()
-    assert [one.wait() for one in clients] == [0, 0]
-    assert "has 1 and 1" in clients[0].stdout and "has 2 and 2" in clients[1].stdout
-    wait_for(lambda: not list(user.cwd.parent.glob(".clusterdash-*")))
-    assert subprocess.check_output([user.cwd / ".venv/bin/tool"]) == b"1\n"
+class TestTheUsersOwnEnvironment:
+    @pytest.mark.parametrize("way", ["active", "named", "by its whole path", "a link"])
+    def test_pip_installs_into_the_runs_copy(self, user, way):
+        make_environment(user, str(user.signs / "real") if way == "a link" else ".venv")
+        if way == "a link":
+            (user.cwd / ".venv").symlink_to(user.signs / "real")
+        env = {"PATH": f"{user.cwd}/.venv/bin:/usr/bin:/bin"} if way in ("active", "named") else {}
+        first = ":" if env else f". {'.' if way == 'a link' else user.cwd}/.venv/bin/activate"
+        words = "--sync", "--setup", f"{first}; pip install -q --no-index -f wheels library==2"
+        done = user.run(*words, *["--python", ".venv/bin/python"] * (way == "named"), user.script(JOB), ".", env=env)
+        assert "has 2 and 2" in done.stdout and subprocess.check_output([user.cwd / ".venv/bin/tool"]) == b"1\n"
+        wait_for(lambda: not list(user.cwd.parent.glob(".clusterdash-*")))
+
+    def test_a_copy_does_not_depend_on_the_directory_of_another_run(self, user):
+        make_environment(user)
+        user.write("src/mine.py", "")
+        # As an editable install does, but where reading does not see it.
+        line = "echo $PWD/src > $(echo .venv/lib/*/site-packages)/mine.pth"
+        first = start(user, 1, f"{line}; . .venv/bin/activate")
+        words = "--sync", "--setup", ". .venv/bin/activate", "sh", "-c"
+        second = user.start(*words, f"echo started; until [ -e {user.signs}/go ]; do sleep 0.1; done; python -m mine")
+        second.expect("] started")
+        assert_keeps(user, first, 1)
+        (user.signs / "go").touch()
+        assert second.wait() == 0

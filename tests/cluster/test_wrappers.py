@@ -276,6 +276,24 @@ def test_a_script_that_decides_whether_to_resume_is_run_again(user, lab, saved, 
     client.expect('["--load"]', 2)
 
 
+UNSURE = "rm -rf old; [ -f ckpt ] && R=--load; WAIT_FOR=go torchrun place.py $R"
+
+
+def test_a_script_that_either_kind_of_restart_might_harm_is_refused(user):
+    done = user.run(*TWO, "--max-restarts", "1", *script(user, f"touch began; {UNSURE}"), status=2)
+    assert "Add --restart-from top" in done.stderr and not (user.cwd / "began").exists()
+
+
+@pytest.mark.parametrize(("kind", "arguments"), [("top", ["--load"]), ("ranks", [])])
+def test_the_user_chooses_the_kind_of_restart(user, lab, kind, arguments):
+    client = user.start(*TWO, "--max-restarts", "1", "--restart-from", kind, *script(user, UNSURE))
+    client.expect("place {", 2)
+    user.write("ckpt", "")
+    lab("on", "node2", "kill", "-9", str(user.status()["ranks"][1]["pid"]))
+    client.expect("place {", 4)
+    assert places(client.stdout)[-1][1]["argv"] == arguments
+
+
 def test_the_trap_runs_when_agents_end_an_unattended_job(user):
     command = script(user, "trap 'echo trapped >> notes' EXIT; WAIT_FOR=no torchrun place.py")
     user.run("--detach", "--unattended-timeout", "2", *TWO, *command)

@@ -66,11 +66,29 @@ def test_pull_finds_what_the_run_wrote_in_a_large_folder(user, tmp_path):
     user.write(".gitignore", "out")
     for number in range(2001):
         user.write(f"out/{number}", "")
-    user.run("--sync", user.script("open('out/samples.json', 'w'); open('out/7', 'w').write('new')"))
+    script = "open('out/samples.json', 'w'); open('out/7', 'w').write('new'); shutil.copy2('out/1', 'out/best')"
+    user.run("--sync", user.script(f"import shutil; {script}"))
     time.sleep(0.05)  # a file's time is coarse
     user.write("out/later", "")
     user.run("pull", "--to", str(tmp_path / "fetched"))
-    assert sorted(path.name for path in (tmp_path / "fetched/out").iterdir()) == ["7", "samples.json"]
+    assert sorted(path.name for path in (tmp_path / "fetched/out").iterdir()) == ["7", "best", "samples.json"]
+
+
+def test_pull_finds_what_the_run_wrote_through_a_link(user, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    (user.cwd / "out").symlink_to(tmp_path / "scratch")
+    user.run("--sync", "touch", "out/model")
+    user.run("pull", "--to", str(tmp_path / "fetched"))
+    assert (tmp_path / "fetched/out/model").exists()
+
+
+def test_pull_leaves_out_a_later_runs_files_after_an_agent_was_killed(user, tmp_path):
+    began = time.monotonic()
+    user.run("--sync", "--name", "first", user.script("open('model', 'w'); os.kill(os.getppid(), 9)"), status=None)
+    time.sleep(time.monotonic() - began)  # its end is known only to within the time that its start took
+    user.run("--sync", "touch", "later")
+    user.run("pull", "first", "--to", str(tmp_path / "fetched"))
+    assert [path.name for path in (tmp_path / "fetched").iterdir()] == ["model"]
 
 
 def test_clean_frees_the_code_that_no_run_needs(user):

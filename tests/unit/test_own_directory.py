@@ -40,6 +40,7 @@ def launch(home, tmp_path):
             "run": run.name,
             "key": f"{len(started):016}",
             "parent_identity": directory_identity(str(tmp_path)) * parent_is_shared,
+            "installs": False,
             "may_install": False,
             "data": zlib.compress(json.dumps(manifest._asdict()).encode()),
         }

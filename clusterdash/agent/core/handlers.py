@@ -373,6 +373,7 @@ class Handlers:
         if self._is_set_up:  # an earlier engine had it done
             done()
         else:
+            request["line"] = self.synced.redirect(request["line"]) if self.synced else request["line"]
             set_up(self._loop, request, self._tag, done, reply.fail)
 
     def _environment(self, plan: orders.Rank) -> dict[str, str]:

@@ -48,6 +48,12 @@ class Outputs:
             notes.get("runs", {}).get(self._run, [0, 0])[1] = now
             notes["deleted"] = {**notes.get("deleted", {}), **self._deleted(notes.get("copies", {}))}
 
+    def end_after(self, seconds: float) -> None:
+        """Unless its end is known. Our clock may differ from the launcher's, so that gives only a length."""
+        start, end = records.load(self._record).get("runs", {}).get(self._run, (0, 0))
+        if end is None:
+            self.end(start + int(seconds * 1e9))
+
     def note_made(self, paths: set[str]) -> None:
         """Empties `paths`."""
         if paths and self._shared:
@@ -113,11 +119,11 @@ class Outputs:
         return self._described(notes, dict(one for path in paths for one in _walk(self.home, path)), [])
 
     def searched(self) -> facts.Outputs:
-        """What was written during the run in the user's folders that it could not watch, less code."""
+        """What was written since the run began in the user's folders that it could not watch, less code."""
         notes = records.load(self._record)
-        start, end = notes.get("runs", {}).get(self._run, (float("inf"), None))
-        found = (one for folder in notes.get("unwatched", ()) for one in _walk(self.home, folder))
-        new = {path: status for path, status in found if start <= status.st_mtime_ns <= (end or float("inf"))}
+        start = notes.get("runs", {}).get(self._run, [float("inf")])[0]
+        found = (one for folder in notes.get("unwatched", ()) for one in _walk(self.home, folder, follow=True))
+        new = {path: status for path, status in found if status.st_ctime_ns >= start}
         return self._described(notes, {path: new[path] for path in new if _is_saved(path) or not is_code(path)}, [])
 
     def listed_with(self, own: OwnDirectory, paths: Sequence[str]) -> facts.Outputs:
@@ -219,11 +225,11 @@ def _is_same(one: str, other: str) -> bool:
     return False
 
 
-def _walk(home: str, path: str) -> Iterator[tuple[str, os.stat_result]]:
+def _walk(home: str, path: str, follow: bool = False) -> Iterator[tuple[str, os.stat_result]]:
     if is_clutter(name := os.path.basename(path)) or name == ".git":
         return
     try:
-        status = os.lstat(full := f"{home}/{path}")
+        status = os.stat(full := f"{home}/{path}", follow_symlinks=follow)
         names = os.listdir(full) if stat.S_ISDIR(status.st_mode) else []
     except OSError:
         return

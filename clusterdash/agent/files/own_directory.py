@@ -79,7 +79,7 @@ class OwnDirectory:
             if os.path.islink(ours := f"{self.path}/{name}"):
                 os.unlink(ours)
             if not os.path.exists(ours):
-                environments.duplicate(f"{self.home}/{name}", ours, [f"{one}/{name}" for one in directories])
+                environments.duplicate(f"{self.home}/{name}", ours, dict.fromkeys([self.home, *directories], self.path))
 
     def is_in_use(self) -> bool:
         now = records.touch(f"{self.notes}/clearing")
@@ -89,6 +89,7 @@ class OwnDirectory:
         with records.locked(turn := f"{self.notes}/turn"), contextlib.ExitStack() as stack:
             about, links = records.load(f"{self.notes}/run"), self._links
             links.listing, links.apart = about.get("listing", {}), self.environments
+            links.links_environments = not os.path.exists(f"{self.notes}/environments")
             if about.get("left_out") is not None:
                 left_out, folders = set(about["left_out"]), {"", *map(os.path.dirname, links.listing)}
                 links.may_bring = lambda path: is_within(path, left_out) or not _is_new_code(path, folders)
@@ -179,7 +180,7 @@ class OwnDirectory:
         from clusterdash.agent.files import environments
 
         for name in environments.find(self.home):
-            environments.replace_paths(f"{self.home}/{name}", [self.path], self.home)
+            environments.replace_paths(f"{self.home}/{name}", {self.path: self.home})
 
 
 def prefixes(project: str, home: str, shared: bool) -> list[str]:

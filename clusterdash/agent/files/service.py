@@ -43,8 +43,8 @@ class Files:
     def variables(self) -> dict[str, str]:
         return self._workplace.variables if self._workplace else {}
 
-    def redirect(self, path: str) -> str:
-        return self._workplace.redirect(path) if self._workplace else path
+    def redirect(self, text: str) -> str:
+        return self._workplace.redirect(text) if self._workplace else text
 
     def plan(self, order: orders.SyncPlan) -> facts.SyncPlan:
         self._end_offer_of_code()  # an earlier engine's
@@ -104,6 +104,8 @@ class Files:
 
                 self._listed = outputs.listed(written(records.project_path(order["project"])), None)
             else:
+                if order["duration"] is not None:
+                    outputs.end_after(order["duration"])
                 outputs.note_made(clear_abandoned(order["project"], home, order["shared"]))
                 if order["search"]:
                     self._listed = outputs.searched()

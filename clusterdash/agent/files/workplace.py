@@ -59,13 +59,12 @@ class Workplace:
         others = [self.home, self._order["root"]] if self._shared else [self.home]
         return {"CLUSTERDASH_CODE": "\n".join([self._directory, *others, *self._prefixes])}
 
-    def redirect(self, path: str) -> str:
-        """A path into one of the home's environments leads into the run's copy of it, if there is one."""
+    def redirect(self, text: str) -> str:
+        """Paths into one of the home's environments lead into the run's copy of it, if there is one."""
         for name in self._own.environments if self._own else ():
-            for start in (f"{directory}/{name}" for directory in (self.home, self._order["root"])):
-                if (path + "/").startswith(start + "/"):
-                    return f"{self._directory}/{name}{path[len(start) :]}"
-        return path
+            old = f"{self.home}/{name}", f"{self._order['root']}/{name}", os.path.realpath(f"{self.home}/{name}")
+            text = environments.with_paths(text, dict.fromkeys(old, f"{self._directory}/{name}"))
+        return text
 
     def plan(self) -> facts.SyncPlan:
         self._cancel_fetch()
@@ -234,7 +233,7 @@ class Workplace:
                 own.join(self._tag, links=False)
                 return own
             if owner != key:
-                records.save(self.home + ".owner", {"key": key})
+                records.save(self.home + ".owner", {"key": key, "installs": self._order["installs"]})
                 records.save(self.home + ".ready", {})
             self._locks.append(records.lock(self.home + ".lock", fcntl.LOCK_SH))
         return None
@@ -243,6 +242,11 @@ class Workplace:
         if records.is_held(self.home + ".lock"):
             return True
         return self._order["may_install"] and bool(self._other_runs()) and bool(environments.find(self.home))
+
+    def _needs_own_environments(self) -> bool:
+        owner_installs = not self._shared and records.load(self.home + ".owner").get("installs")
+        installs = self._order["installs"] or owner_installs or (self._order["may_install"] and self._other_runs())
+        return bool(installs) and os.access(self.home, os.W_OK)
 
     def _other_runs(self) -> set[str]:
         """Their directories."""
@@ -258,8 +262,8 @@ class Workplace:
         listing = self._listing
         if own:
             own.describe(self._order["run"], self._own_files(), self._left_out if self._shared else None)
-            if self._order["may_install"] and os.access(self.home, os.W_OK) and (others := self._other_runs()):
-                own.copy_environments([self._order["root"], *others])
+            if self._needs_own_environments():
+                own.copy_environments([self._order["root"], *self._other_runs()])
             own.update()
             self._note(own)
             folders = {folder for one in set(map(os.path.dirname, listing)) for folder in (one, *folders_of(one))}
@@ -290,7 +294,9 @@ class Workplace:
 
     def _note_unwatched(self) -> None:
         if self._shared:
-            self.outputs.note_unwatched(self._unwatched())
+            with contextlib.suppress(OSError), os.scandir(self.home) as entries:  # such as out -> /scratch/out
+                links = [one.name for one in entries if one.is_symlink() and os.path.isdir(one)]
+                self.outputs.note_unwatched([*self._unwatched(), *links])
 
     def _edited(self) -> list[str]:
         code = {path: digest for path, (digest, _, tracked) in self._listing.items() if is_code(path, tracked)}

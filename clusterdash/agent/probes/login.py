@@ -52,7 +52,7 @@ def redirect(moved: Callable[[str], str]) -> None:
     """Have an active Python environment's variables name its new place."""
     for variables in (os.environ, before):
         for name in variables.keys() & {"PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}:
-            variables[name] = os.pathsep.join(map(moved, variables[name].split(os.pathsep)))
+            variables[name] = moved(variables[name])
 
 
 def log_out() -> None:

@@ -75,7 +75,7 @@ class Launcher:
         """Whether a script between the command and this call seeks a checkpoint, as one that `make` runs may."""
         parents, pid = {pid: parent for pid, parent, _, _ in processes.table()}, self.call["pid"]
         while (pid := parents.pop(pid, 0)) not in (0, os.getpid()):
-            if scripts.read(processes.arguments(pid), self.call["cwd"], "")["seeks_checkpoint"]:
+            if scripts.read(processes.arguments(pid), self.call["cwd"], "")["restarts"][""] == "top":
                 return True
         return False
 

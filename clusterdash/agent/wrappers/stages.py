@@ -59,6 +59,7 @@ class Stages:
             "passed": self._passed,
             "nnodes": env.get("NNODES"),
             "node_rank": env.get("NODE_RANK"),
+            "program": scripts.program_name(self._kept.call["argv"]),
             "seeks_checkpoint": seeks,
         }
 

@@ -18,7 +18,7 @@ from clusterdash.fleet.link import Link
 from clusterdash.job.model import Job
 from clusterdash.protocol import requests
 from clusterdash.runs import code, events
-from clusterdash.system.scripts import is_launcher, is_python
+from clusterdash.system.scripts import installs_packages, is_launcher, is_python
 from clusterdash.system.trees import PREVIOUS
 from clusterdash.text import count, size, some
 
@@ -53,7 +53,7 @@ class Sync:
         if moved := some(plan["moved"]):
             self._say(f"a job had changed these on {link.label}. Its versions now end in {PREVIOUS}: {moved}")
         if copied := some(plan["environments"]):
-            self._say(f"another run may be using {copied}, so this run gets a copy of its own")
+            self._say(f"this run has its own copy of {copied}, so that no run changes another's packages")
         if plan["directory"] == self._manifest.root and plan["shared"]:
             self._in_place.add(link.label)
             self._say(f"no hard links can be made in {plan['home']}, so ranks run there and see your edits")
@@ -119,6 +119,7 @@ def _order(job: Job, created: events.Created, manifest: code.Manifest) -> orders
         "root": manifest.root,
         "identity": manifest.identity,
         "parent_identity": manifest.parent_identity,
+        "installs": any(installs_packages(one, manifest.root) for one in (job.command, ["sh", "-c", job.setup or ""])),
         "may_install": bool(job.setup) or not (job.use_python or is_python(job.command[0]) or is_launcher(job.command)),
         "data": zlib.compress(json.dumps({"files": manifest.files, "left_out": manifest.left_out}).encode(), 1),
     }

@@ -86,6 +86,7 @@ def outputs_order(state: RunState, host: str, paths: Sequence[str] = (), most: i
         "shared": place.shared,
         "paths": paths,
         "most": most,
+        "duration": state.ended_at - state.started_at if state.finished else None,
         "search": False,
         "offset": 0,
     }
@@ -102,6 +103,7 @@ def order_for(state: RunState, home: str) -> orders.ListOutputs:
         "shared": home == "/",
         "paths": (),
         "most": None,
+        "duration": None,
         "search": False,
         "offset": 0,
     }
