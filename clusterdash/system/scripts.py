@@ -33,7 +33,10 @@ _NAMING_OPTIONS = ("-n", "--name", "-e", "--environment", "--with", "--extra", "
 _NODE_VARIABLES = r"(?:PET_)?(?:NNODES|NODE_RANK)|RANK|WORLD_SIZE|LOCAL_RANK"
 _HEREDOC = r"(?ms)<<-? *['\"]?([A-Za-z_]\w+)['\"]?([^\n]*)\n(.*?)^[ \t]*\1$"
 _BRACES = r"\$\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"  # a default may hold other variables
-_INSTALLS = r"\b(uv (run|sync|add|pip|venv)|(pip3?|poetry|pdm|pipenv|conda|(micro)?mamba) (install|sync|env update))\b"
+_INSTALLS = (
+    r"\b(uv|pip3?|poetry|pdm|pipenv|pixi|conda|(micro)?mamba) (.* )?(run|sync|add|remove|venv|(un)?install|update)\b"
+    r"|^(\S*/)?(make|just)\b|\bsetup\.py\b"
+)
 _TOKEN = rf"""#.*|[\n;&|()`]|(?:{_BRACES}|\$\([^()\n]*\)(?=/)|"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`'"\\])+"""
 _MAX_SIZE, _MAX_DEPTH, _MAX_STEPS = 1 << 20, 8, 50_000
 
@@ -114,7 +117,7 @@ class _Reader:
         if not words or depth > _MAX_DEPTH or self._steps > _MAX_STEPS:
             return
         program, arguments = os.path.basename(words[0]), words[1:]
-        self.installs |= bool(re.search(_INSTALLS, " ".join(words[:5])))
+        self.installs |= bool(re.search(_INSTALLS, " ".join(words[:10])))
         if re.fullmatch(r"\$\{\w+\[[@*]\]\}", words[0]):  # an array, whose words were read where it was set
             self.command(arguments, where, depth + 1)
         elif variable := re.fullmatch(r"\$\{?(\w+|[@*])(?::?[-=](.*?))?\}?", words[0]):

@@ -121,16 +121,19 @@ class TestInstalling:
 
 @pytest.mark.parametrize("user", ["shared"], indirect=True)
 class TestTheUsersOwnEnvironment:
-    @pytest.mark.parametrize("way", ["active", "named", "by its whole path", "a link"])
+    @pytest.mark.parametrize("way", ["active", "named", "by its whole path", "from home", "a link", "nested"])
     def test_pip_installs_into_the_runs_copy(self, user, way):
-        make_environment(user, str(user.signs / "real") if way == "a link" else ".venv")
+        place = {"a link": str(user.signs / "real"), "nested": "envs/x"}.get(way, ".venv")
+        make_environment(user, place)
         if way == "a link":
-            (user.cwd / ".venv").symlink_to(user.signs / "real")
+            (user.cwd / ".venv").symlink_to(place)
         env = {"PATH": f"{user.cwd}/.venv/bin:/usr/bin:/bin"} if way in ("active", "named") else {}
-        first = ":" if env else f". {'.' if way == 'a link' else user.cwd}/.venv/bin/activate"
+        written = {"by its whole path": f"{user.cwd}/.venv", "from home": "~/work/.venv", "a link": ".venv"}
+        first = ":" if env else f". {written.get(way, place)}/bin/activate"
+        env |= {"HOME": str(user.cwd.parent)} if way == "from home" else {}
         words = "--sync", "--setup", f"{first}; pip install -q --no-index -f wheels library==2"
         done = user.run(*words, *["--python", ".venv/bin/python"] * (way == "named"), user.script(JOB), ".", env=env)
-        assert "has 2 and 2" in done.stdout and subprocess.check_output([user.cwd / ".venv/bin/tool"]) == b"1\n"
+        assert "has 2 and 2" in done.stdout and subprocess.check_output([user.cwd / place / "bin/tool"]) == b"1\n"
         wait_for(lambda: not list(user.cwd.parent.glob(".clusterdash-*")))
 
     def test_a_copy_does_not_depend_on_the_directory_of_another_run(self, user):
@@ -145,3 +148,11 @@ class TestTheUsersOwnEnvironment:
         assert_keeps(user, first, 1)
         (user.signs / "go").touch()
         assert second.wait() == 0
+
+    def test_an_editable_install_outside_the_project_still_works_after_the_run(self, user):
+        make_environment(user, outside := str(user.signs / "outside"))
+        user.write("src/mine.py", "")
+        line = f". {outside}/bin/activate; echo $PWD/src > $(echo {outside}/lib/*/site-packages)/mine.pth"
+        user.run("--hosts", "node1", "--sync", "--setup", line, "-m", "mine")
+        wait_for(lambda: not list(user.cwd.parent.glob(".clusterdash-*")))
+        assert subprocess.run([f"{outside}/bin/python", "-m", "mine"], check=False).returncode == 0

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.harness import wait_for
 
 WAITS = """
@@ -74,11 +76,12 @@ def test_pull_finds_what_the_run_wrote_in_a_large_folder(user, tmp_path):
     assert sorted(path.name for path in (tmp_path / "fetched/out").iterdir()) == ["7", "best", "samples.json"]
 
 
-def test_pull_finds_what_the_run_wrote_through_a_link(user, tmp_path):
+@pytest.mark.parametrize("named", [[], ["out"]])
+def test_pull_finds_what_the_run_wrote_through_a_link(user, tmp_path, named):
     (tmp_path / "scratch").mkdir()
     (user.cwd / "out").symlink_to(tmp_path / "scratch")
     user.run("--sync", "touch", "out/model")
-    user.run("pull", "--to", str(tmp_path / "fetched"))
+    user.run("pull", *named, "--to", str(tmp_path / "fetched"))
     assert (tmp_path / "fetched/out/model").exists()
 
 

@@ -104,7 +104,12 @@ def test_python_does_not_warn_about_a_script_that_is_only_read(read, recwarn):
 
 @pytest.mark.parametrize(
     ("text", "installs"),
-    [("uv run t.py", True), ("python -m pip install -e .", True), ("conda activate ml; echo pip", False)],
+    [
+        ("uv -q sync", True),
+        ("make install", True),
+        ("python -m pip install -e .", True),
+        ("conda activate ml; echo pip", False),
+    ],
 )
 def test_a_script_that_installs_packages(tmp_path, text, installs):
     (tmp_path / "train.sh").write_text(text)

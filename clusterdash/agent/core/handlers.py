@@ -78,7 +78,10 @@ class Handlers:
         if self.synced:
             os.environ.update(self.synced.variables)
             request["python"] = self.synced.redirect(request["python"])
-        reply(host.locate(request))
+        paths = host.locate(request)
+        if self.synced:
+            self.synced.note_python(paths["python"])
+        reply(paths)
 
     def do_beacon(self, request: orders.Nothing, reply: Reply[facts.Beacon]) -> None:
         from clusterdash.agent.peers.pinger import Pinger
@@ -188,6 +191,8 @@ class Handlers:
         reply(None)
 
     def do_start_stage(self, request: orders.StartStage, reply: Reply[None]) -> None:
+        if self.synced and self.stages:
+            self.synced.note_python(self.stages.python)
         assert self.round and self.round.attempt == request["first_attempt"]
         processes.allow_open_files(256 + 8 * (len(request["ranks"]) + len(self.round.earlier)))
         self._start(self.round, lambda: self._stages().start(request))

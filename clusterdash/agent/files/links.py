@@ -44,7 +44,7 @@ class Links:
         self.listing: Listing = {}  # the run's code
         self.others_code: Collection[str] = ()  # in `home`
         self.apart: Collection[str] = ()  # folders of which each side has its own
-        self.links_environments = True
+        self.links_environments = True  # those that appear at the top of `home`
         self.may_bring: Callable[[str], bool] = lambda path: True
         self.may_replace: Callable[[str, bool], bool] = lambda path, last: False  # the home's version of synced code
         self._seen: dict[str, dict[str, list[Entry]]] = {}  # by folder and name: our entry, and the home's
@@ -160,7 +160,7 @@ class Links:
             other, was = None, None
         if mine is None and was and was[0] == home:
             return was  # the job has removed only a link
-        if mine is None and not was and not self.links_environments and _is_environment(_entries(home)):
+        if mine is None and not (was or self.links_environments or "/" in path) and _is_environment(_entries(home)):
             return None
         if mine is None and not was and self._is_linked_whole(path):
             os.symlink(home, own)

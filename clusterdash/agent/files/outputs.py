@@ -112,11 +112,13 @@ class Outputs:
     def listed(self, paths: Sequence[str], most: int | None) -> facts.Outputs:
         """All that is under `paths`; with none, all that runs wrote, less any folder of over `most` files."""
         notes = records.load(self._record)
+        outward = [path for path in paths if self._is_folder_elsewhere(path)]
         if not paths and self._shared:  # all else there is the user's, who may have left it out on purpose
             paths = [*notes.get("made", ()), *notes.get("copies", ())]
         elif not paths:
             return self._described(notes, *self._all_but_code(most))
-        return self._described(notes, dict(one for path in paths for one in _walk(self.home, path)), [])
+        found = dict(one for path in paths for one in _walk(self.home, path, follow=path in outward))
+        return self._described(notes, found, [])
 
     def searched(self) -> facts.Outputs:
         """What was written since the run began in the user's folders that it could not watch, less code."""
@@ -179,6 +181,10 @@ class Outputs:
             "deleted": {**notes.get("deleted", {}), **self._deleted(copies)},
             "more": False,
         }
+
+    def _is_folder_elsewhere(self, path: str) -> bool:
+        real = os.path.realpath(f"{self.home}/{path}")
+        return os.path.isdir(real) and not f"{real}/".startswith(os.path.realpath(self.home).rstrip("/") + "/")
 
     def _deleted(self, copies: dict[str, Any]) -> dict[str, list[Any]]:
         return {path: origin for path, (origin, _) in copies.items() if not stamp(f"{self.home}/{path}")}

@@ -8,7 +8,7 @@ import os
 import stat
 import threading
 
-from clusterdash.agent.files import records
+from clusterdash.agent.files import environments, records
 from clusterdash.agent.files.links import Links
 from clusterdash.system.directories import remove_directory
 from clusterdash.system.trees import OURS, is_code, is_within, stamp
@@ -71,15 +71,20 @@ class OwnDirectory:
 
     def copy_environments(self, directories: Sequence[str]) -> None:
         """Before the first pass. Their scripts may name any of `directories` in place of the home."""
-        from clusterdash.agent.files import environments
-
         names = environments.find(self.home)
         records.save(f"{self.notes}/environments", dict.fromkeys(names))
         for name in names:
             if os.path.islink(ours := f"{self.path}/{name}"):
                 os.unlink(ours)
             if not os.path.exists(ours):
+                os.makedirs(os.path.dirname(ours), exist_ok=True)
                 environments.duplicate(f"{self.home}/{name}", ours, dict.fromkeys([self.home, *directories], self.path))
+
+    def note_environment(self, path: str) -> None:
+        """One outside the home, in which an editable install may name us."""
+        known = records.load(record := f"{self.notes}/outside")
+        if path not in known and not path.startswith(self.path + "/"):
+            records.save(record, {**known, path: None})
 
     def is_in_use(self) -> bool:
         now = records.touch(f"{self.notes}/clearing")
@@ -119,6 +124,7 @@ class OwnDirectory:
 
     def leave(self) -> None:
         try:
+            self._repair_editable_installs()  # by each host, since that environment may be on its own disk
             self.settle()
         finally:
             self._resign()
@@ -135,6 +141,7 @@ class OwnDirectory:
                 self.update(last=True, deletes=deletes)
                 self._links.rescue(".from-" + records.load(f"{self.notes}/run").get("run", "a-run"))
                 self._repair_environments()
+                self._repair_editable_installs()
                 os.rename(
                     self.path, f"{self.notes}/removed"
                 )  # in one step, or a pass might take it for the job's doing
@@ -177,10 +184,13 @@ class OwnDirectory:
 
     def _repair_environments(self) -> None:
         """`uv sync` or `pip install -e .` may have put our path into an environment that stays."""
-        from clusterdash.agent.files import environments
-
         for name in environments.find(self.home):
             environments.replace_paths(f"{self.home}/{name}", {self.path: self.home})
+
+    def _repair_editable_installs(self) -> None:
+        if outside := records.load(f"{self.notes}/outside"):
+            for path in (*outside, os.path.expanduser("~/.local")):  # the last for `pip install --user`
+                environments.replace_paths(path, {self.path: self.home}, environments.EDITABLE_INSTALLS)
 
 
 def prefixes(project: str, home: str, shared: bool) -> list[str]:

@@ -46,6 +46,10 @@ class Files:
     def redirect(self, text: str) -> str:
         return self._workplace.redirect(text) if self._workplace else text
 
+    def note_python(self, path: str | None) -> None:
+        if self._workplace and path:
+            self._workplace.note_python(path)
+
     def plan(self, order: orders.SyncPlan) -> facts.SyncPlan:
         self._end_offer_of_code()  # an earlier engine's
         self._workplace = self._workplace or Workplace(order, self._tag)

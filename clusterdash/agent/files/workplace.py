@@ -63,8 +63,15 @@ class Workplace:
         """Paths into one of the home's environments lead into the run's copy of it, if there is one."""
         for name in self._own.environments if self._own else ():
             old = f"{self.home}/{name}", f"{self._order['root']}/{name}", os.path.realpath(f"{self.home}/{name}")
-            text = environments.with_paths(text, dict.fromkeys(old, f"{self._directory}/{name}"))
+            moved = dict.fromkeys(old, f"{self._directory}/{name}")
+            text = environments.with_paths(text, environments.as_in_a_shell(moved))
         return text
+
+    def note_python(self, path: str) -> None:
+        """The ranks run with it, so the run may have installed the project into its environment."""
+        if self._own and self._order["may_install"]:
+            with contextlib.suppress(OSError):
+                self._own.note_environment(os.path.dirname(os.path.dirname(path)))
 
     def plan(self) -> facts.SyncPlan:
         self._cancel_fetch()

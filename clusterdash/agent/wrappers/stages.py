@@ -50,6 +50,11 @@ class Stages:
         return self._stage if self._reported and not self._started else None
 
     @property
+    def python(self) -> str | None:
+        """That the waiting launcher would start its ranks with."""
+        return self._reported.call["argv"][0] if self._reported else None
+
+    @property
     def kept(self) -> facts.KeptWrapper | None:
         if not self._kept:
             return None
