@@ -212,7 +212,8 @@ class _Reader:
                 nodes = list(ast.walk(ast.parse(text)))
         except (SyntaxError, ValueError, RecursionError):
             return
-        self.resuming.python(text)
+        if any(name in text for name in (*ADOPTED, "torch.distributed")):  # else it may only prepare the data
+            self.resuming.python(text)
         for node in nodes:
             where, words = f"{name}, line {getattr(node, 'lineno', 0)}", []
             if isinstance(node, (ast.Import, ast.ImportFrom)):

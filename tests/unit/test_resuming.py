@@ -96,3 +96,8 @@ def test_a_choice_is_followed_into_another_script(restarts):
 def test_a_python_wrapper(restarts, first, restart):
     text = f"{first}\nmore = ['--load'] * os.path.exists('a')\nsubprocess.run(['torchrun', '--standalone', *more])"
     assert restarts(text, "t.py")[""] == restart
+
+
+def test_a_python_script_that_only_prepares_has_no_say(restarts):
+    prepare = {"prepare.py": "subprocess.run(['tar', 'xf', 'data']); shutil.rmtree('raw')"}
+    assert restarts("python prepare.py\n[ -f last.pt ] && A=--load\ntorchrun t.py $A", **prepare)[""] == "top"
