@@ -157,6 +157,7 @@ def test_a_resumed_engine_runs_the_discovery_script_where_the_first_did(user):
     running_on(user, "a", "b")
 
 
+@pytest.mark.cluster  # it needs no lab, but is slow
 def test_stopping_is_no_restart_and_gets_past_a_frozen_engine(user):
     user.run("--detach", "--max-restarts", "3", user.program("pulse.py"))
     os.kill(user.events("EngineStarted")[-1]["pid"], signal.SIGSTOP)

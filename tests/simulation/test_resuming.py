@@ -72,6 +72,7 @@ def test_the_story_passes_through_every_phase(new_world):
 
 
 @pytest.mark.parametrize("with_job", [False, True], ids=["resumed by attach", "resumed by its launcher"])
+@pytest.mark.cluster  # it needs no lab, but is slow
 def test_ranks_are_given_the_same_wherever_the_engine_dies(new_world, with_job):
     world = new_story(new_world)
     expected, story = comparable(live_through(world)), world.events

@@ -12,7 +12,9 @@ from clusterdash.tui.run.screen import RunScreen
 from tests.tui import recordings
 from tests.tui.driving import LARGE, SMALL, drive, watch
 
-pytestmark = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x50"])
+# The large size needs no lab either, but is slow.
+SIZES = [pytest.param(SMALL, id="80x24"), pytest.param(LARGE, id="200x50", marks=pytest.mark.cluster)]
+pytestmark = pytest.mark.parametrize("size", SIZES)
 FIXED = {"python": "/opt/ml/bin/python", "cwd": "/srv/project"}
 
 

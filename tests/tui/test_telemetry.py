@@ -21,6 +21,7 @@ time.sleep(120)
 """
 
 
+@pytest.mark.cluster  # it needs no lab, but is slow
 def test_gpus_are_read_and_a_stuck_driver_delays_no_heartbeat(user, tmp_path):
     gpus = StandIn(tmp_path, 5)
     for gpu, name in enumerate(["hot", "ecc", "pids", "bare", "lost"]):
