@@ -187,8 +187,9 @@ def _fitting_backend(inside: Inside, cwd: str, say: Callable[[str], object]) -> 
 
     if inside["mlx"]:
         return mlx_backend()
-    uses_mpi = inside["mpi"] or any(needs_mpi(path, os.path.expanduser(cwd)) for path in inside["programs"])
-    if uses_mpi and not inside["launcher"]:
+    if inside["launcher"]:
+        return "torch"
+    if inside["mpi"] or any(needs_mpi(path, os.path.expanduser(cwd)) for path in inside["programs"]):
         say("this program uses mpi4py, so it gets --backend mpi")
         return "mpi"
     return "torch"

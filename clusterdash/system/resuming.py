@@ -98,7 +98,8 @@ class Resuming:
     def restarts(self) -> dict[str, Restart]:
         """By program. The empty name stands for any other."""
         found = {program: self._restart(calls) for program, calls in self._calls.items()}
-        return {"": [*found.values(), self._restart(self._other_calls)][0], **found}
+        first = next(iter(found.values())) if found else self._restart(self._other_calls)
+        return {"": first, **found}
 
     def _restart(self, calls: Sequence[_Call]) -> Restart:
         # A condition matters only if it chooses between calls.

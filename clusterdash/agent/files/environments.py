@@ -23,11 +23,15 @@ _LARGEST_SCRIPT = 1 << 20
 _DEEPEST, _MOST_FOLDERS, _MOST_ENTRIES = 3, 300, 100  # so that no search walks through a data set
 
 
+def is_at(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ENVIRONMENT_MARKS)
+
+
 def find(project: str) -> list[str]:
     """Their paths within it."""
     found, folders = [], [name for name in os.listdir(project) if os.path.isdir(f"{project}/{name}")]
     for path in folders:
-        if any(os.path.exists(f"{project}/{path}/{mark}") for mark in ENVIRONMENT_MARKS):
+        if is_at(f"{project}/{path}"):
             found.append(path)
         elif path.count("/") + 1 < _DEEPEST and len(folders) < _MOST_FOLDERS and not path.startswith((".git", OURS)):
             folders += (f"{path}/{name}" for name in _subfolders(f"{project}/{path}"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from clusterdash.agent.files import records
+from clusterdash.agent.files import environments, records
 from clusterdash.system.trees import (
     ENVIRONMENT_MARKS,
     OURS,
@@ -160,7 +160,7 @@ class Links:
             other, was = None, None
         if mine is None and was and was[0] == home:
             return was  # the job has removed only a link
-        if mine is None and not (was or self.links_environments or "/" in path) and _is_environment(_entries(home)):
+        if mine is None and not (was or self.links_environments or "/" in path) and environments.is_at(home):
             return None
         if mine is None and not was and self._is_linked_whole(path):
             os.symlink(home, own)
@@ -183,7 +183,7 @@ class Links:
         home = self._both(path)[1]
         if os.path.basename(path) == ".git" or os.path.ismount(home) or not os.access(home, os.R_OK | os.X_OK):
             return True
-        if any(os.path.exists(f"{home}/{mark}") for mark in ENVIRONMENT_MARKS):
+        if environments.is_at(home):
             return True
         folders, found = [home], 0
         while folders and found <= _MOST_LINKED:
